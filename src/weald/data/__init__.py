@@ -1,0 +1,1 @@
+"""Any table in, checked columns out."""

@@ -1,0 +1,1 @@
+"""Kernels, threads, random numbers and progress: what every other package runs on."""
