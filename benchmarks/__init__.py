@@ -1,0 +1,1 @@
+"""weald against its peers. Run `python -m benchmarks --help`."""
