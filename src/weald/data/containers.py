@@ -1,0 +1,169 @@
+"""Arrays and pandas, Polars or Arrow tables, taken apart by their own libraries' fast operations."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from narwhals import dependencies as libraries
+from numpy.typing import NDArray
+from scipy import sparse
+
+Column = Any  # A NumPy vector, a pandas or Polars series, or an Arrow array.
+Cells = Any  # A NumPy array, a sparse matrix, or a pandas, Polars or Arrow table.
+NUMBER_KINDS = "biuf"
+
+
+def unwrap(data: Any) -> tuple[Cells, list[Any] | None]:
+    """The cells of anything like an array or a table, and their column labels if they have any."""
+    if isinstance(data, np.ndarray | list | tuple):
+        return _to_numpy(data), None
+    if libraries.is_pandas_dataframe(data) or libraries.is_pyarrow_table(data):
+        return data, data.columns.tolist() if hasattr(data, "iloc") else data.column_names
+    if libraries.is_polars_dataframe(data):
+        return data, data.columns
+    if sparse.issparse(data):
+        return data, None
+    if (arrow := libraries.get_pyarrow()) and isinstance(data, arrow.RecordBatch):
+        return unwrap(arrow.table(data))
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"A {type(data).__name__} holds no rows yet. Collect it into a table first.")
+    if isinstance(frame, nw.DataFrame):
+        return unwrap(frame.to_polars() if frame.implementation.is_polars() else frame.to_arrow())
+    return _to_numpy(data), None
+
+
+def _to_numpy(data: Any) -> NDArray[Any]:
+    array = np.asarray(data)
+    if np.ma.is_masked(data):
+        if array.dtype.kind in "Mm":
+            return np.where(data.mask, np.array("NaT", array.dtype), array)
+        return np.where(data.mask, np.nan if array.dtype.kind in NUMBER_KINDS else np.array(None), array)
+    if array.dtype.kind == "U" and isinstance(data, list | tuple):
+        # NumPy spells out the numbers, NaN included, in a list that also holds text.
+        objects = np.array(data, object)
+        return array if set(map(type, objects.flat)) <= {str, np.str_} else objects
+    return array
+
+
+def is_series(data: Any) -> bool:
+    if isinstance(data, np.ndarray | list):
+        return False
+    return libraries.is_pandas_series(data) or libraries.is_polars_series(data) or _is_arrow(data)
+
+
+def _is_arrow(column: Column) -> bool:
+    arrow = libraries.get_pyarrow()
+    return arrow is not None and isinstance(column, arrow.Array | arrow.ChunkedArray)
+
+
+def as_matrix(cells: Cells) -> Any:
+    """The cells as one matrix of numbers, dense or sparse, if they are stored as one. Otherwise None."""
+    if not libraries.is_pandas_dataframe(cells):
+        is_matrix = isinstance(cells, np.ndarray) or sparse.issparse(cells)
+        return cells if is_matrix and cells.dtype.kind in NUMBER_KINDS else None
+    dtypes = set(cells.dtypes)
+    if any(dtype.kind not in NUMBER_KINDS for dtype in dtypes):
+        return None
+    if all(getattr(dtype, "fill_value", None) in {0} for dtype in dtypes):
+        return cells.sparse.to_coo()
+    return cells.to_numpy() if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype) else None
+
+
+def columns_of(cells: Cells) -> list[Column]:
+    if isinstance(cells, np.ndarray):
+        return list(cells.T)
+    if libraries.is_pandas_dataframe(cells):
+        return [column for _, column in cells.items()]
+    return cells.get_columns() if libraries.is_polars_dataframe(cells) else cells.columns
+
+
+def rows_of(cells: Cells) -> Any:
+    """Each row as a sequence of Python objects."""
+    if isinstance(cells, np.ndarray):
+        return cells.tolist()
+    if libraries.is_pandas_dataframe(cells):
+        return cells.to_numpy(object).tolist()
+    if libraries.is_polars_dataframe(cells):
+        return cells.rows()
+    return zip(*(column.to_pylist() for column in cells.columns), strict=True)
+
+
+def has_category_dtype(column: Column) -> bool:
+    if isinstance(column, np.ndarray):
+        return False
+    name = str(column.type if _is_arrow(column) else column.dtype)
+    return name.lower().startswith(("categor", "enum", "dictionary"))
+
+
+def as_vector(column: Column) -> NDArray[Any] | None:
+    """A column of numbers, dates (in UTC) or durations in NumPy, uncopied if it can be. Otherwise None."""
+    if libraries.is_pandas_series(column):
+        if hasattr(column.dtype, "pyarrow_dtype"):
+            return as_vector(libraries.get_pyarrow().array(column.array))
+        if getattr(column.dtype, "tz", None) is not None:
+            column = column.dt.tz_convert(None)
+        if isinstance(column.dtype, np.dtype):
+            column = column.to_numpy()
+        elif column.dtype.kind in NUMBER_KINDS:
+            column = column.to_numpy(np.float64, na_value=np.nan) if column.hasnans else column.to_numpy()
+    elif libraries.is_polars_series(column):
+        if str(column.dtype).startswith(("Int128", "UInt128")):
+            return None
+        if str(column.dtype).startswith(("Int", "UInt", "Float", "Bool", "Date", "Duration")):
+            column = column.to_numpy()
+    elif _is_arrow(column):
+        types = libraries.get_pyarrow().types
+        if types.is_primitive(column.type) and not types.is_time(column.type):
+            column = column.to_numpy(zero_copy_only=False)
+    return column if isinstance(column, np.ndarray) and column.dtype.kind in "biufMm" else None
+
+
+def factorize(column: Column) -> tuple[Any, NDArray[np.integer]]:
+    """The values present in a column, in any order, and each row's position among them.
+
+    The values are an array or a list, and include whatever marks a missing cell. Raises TypeError for cells
+    that cannot be hashed.
+    """
+    if libraries.is_pandas_series(column):
+        if hasattr(column.dtype, "pyarrow_dtype"):
+            return factorize(libraries.get_pyarrow().array(column.array))
+        positions, values = column.factorize()
+        values = values.to_numpy(object).tolist()
+        if positions.min() < 0:
+            return [None, *values], positions + 1
+        return values, positions
+    if libraries.is_polars_series(column):
+        if str(column.dtype).startswith(("String", "Categorical", "Enum")):
+            text = column.cast(str)
+            values = text.unique().drop_nulls()
+            positions = text.cast(libraries.get_polars().Enum(values)).to_physical().cast(int)
+            missing = [None] if column.has_nulls() else []
+            return values.to_list() + missing, positions.fill_null(len(values)).to_numpy()
+        column = np.fromiter(column.to_list(), object)
+    elif _is_arrow(column):
+        if has_category_dtype(column):
+            column = column.cast(column.type.value_type)
+        try:
+            encoded = (
+                libraries.get_pyarrow().chunked_array(column).dictionary_encode("encode").combine_chunks()
+            )
+            return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        except NotImplementedError:
+            column = np.fromiter(column.to_pylist(), object)
+    return _factorize_vector(column)
+
+
+def _factorize_vector(vector: NDArray[Any]) -> tuple[Any, NDArray[np.integer]]:
+    if vector.dtype.kind in "biu" and vector.min() >= 0 and vector.max() <= len(vector):
+        indices = vector.astype(np.intp, copy=False)
+        present = np.bincount(indices) > 0
+        return np.flatnonzero(present).astype(vector.dtype), (np.cumsum(present) - 1)[indices]
+    if vector.dtype.kind in "biufMmUS":
+        values = np.unique(vector)
+        return values, np.searchsorted(values, vector)
+    cells = vector.tolist()
+    position_of = {value: position for position, value in enumerate(dict.fromkeys(cells))}
+    return list(position_of), np.fromiter(map(position_of.__getitem__, cells), np.intp, len(cells))
