@@ -1,0 +1,133 @@
+"""Forests and trees away from their defaults, on modest tables. Forests have 30 trees unless stated."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
+
+from benchmarks.case import SKLEARN, WEALD, Builder, Case, fit, lazy, namesakes, predict
+from benchmarks.datasets import Split, diamonds, fashion_mnist, flights, hold_out, synthetic
+
+
+def head(load: Callable[[], Split], n_rows: int) -> Callable[[], Split]:
+    def load_head() -> Split:
+        data = load()
+        return data._replace(X_train=data.X_train[:n_rows], y_train=data.y_train[:n_rows])
+
+    return load_head
+
+
+def with_gaps() -> Split:
+    """A tenth of the values are missing."""
+    data, random = synthetic(10_000), np.random.default_rng(0)
+    for X in (data.X_train, data.X_test):
+        X[random.random(X.shape) < 0.1] = np.nan
+    return data
+
+
+def word_counts(n_rows: int = 10_000, n_words: int = 20_000, length: int = 60) -> Split:
+    """Documents on four topics. Words follow Zipf's law, and a topic shifts a tenth of them."""
+    random = np.random.default_rng(0)
+    topics = random.integers(4, size=n_rows)
+    words = random.zipf(1.2, (n_rows, length))
+    words += (random.random(words.shape) < 0.1) * 500 * (topics[:, None] + 1)
+    rows = np.repeat(np.arange(n_rows, dtype=np.int32), length)
+    columns = (words.ravel() % n_words).astype(np.int32)
+    return hold_out(sparse.csr_array((np.ones(rows.size), (rows, columns)), (n_rows, n_words)), topics)
+
+
+def diamond_sizes() -> Split:
+    """Three outputs, a diamond's length, width and depth, from its other columns."""
+    X, sizes = diamonds().X_train[:25_000], [3, 4, 5]
+    return hold_out(np.delete(X, sizes, axis=1), X[:, sizes])
+
+
+def with_outliers() -> Split:
+    """One row in fifty is spread half as wide again, and labelled 1."""
+    X = synthetic(100_000).X_train
+    is_outlier = np.arange(len(X)) % 50 == 0
+    X[is_outlier] *= 1.5
+    return hold_out(X, is_outlier)
+
+
+def fit_weighted(model: Any, data: Split) -> None:
+    weights = np.random.default_rng(0).lognormal(size=len(data.y_train))
+    model.fit(data.X_train, data.y_train, sample_weight=weights)
+
+
+def fit_unlabelled(model: Any, data: Split) -> None:
+    model.fit(data.X_train)
+
+
+def outlier_auc(model: Any, data: Split) -> str:
+    return f"AUC {roc_auc_score(data.y_test, -model.score_samples(data.X_test)):.3f}"
+
+
+def leaf_count(model: Any, data: Split) -> str:
+    return f"{model.transform(data.X_test).shape[1]:,} leaves"
+
+
+def tree(name: str, **settings: Any) -> dict[str, Builder]:
+    modules = {WEALD: "weald", SKLEARN: "sklearn.tree"}
+    return {library: lazy(module, name, random_state=0, **settings) for library, module in modules.items()}
+
+
+def encoding_for_sklearn(builders: dict[str, Builder]) -> dict[str, Builder]:
+    """scikit-learn's forest gets category codes from a pipeline; weald takes the frame as it is."""
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    categories = make_column_selector(dtype_include="category")
+    codes = make_column_transformer((encoder, categories), remainder="passthrough")
+    return builders | {SKLEARN: lambda: make_pipeline(codes, builders[SKLEARN]())}
+
+
+def cases(threads: int) -> Iterator[Case]:
+    forest = partial(namesakes, n_estimators=30, n_jobs=threads)
+    classifier = partial(forest, "RandomForestClassifier")
+    regressor = partial(forest, "RandomForestRegressor")
+    numbers, delays, prices = partial(synthetic, 10_000), head(flights, 40_000), head(diamonds, 15_000)
+
+    yield Case("entropy", numbers, classifier(criterion="entropy"))
+    yield Case("poisson", prices, regressor(criterion="poisson"))
+    yield Case("absolute_error", head(diamonds, 5_000), regressor(criterion="absolute_error"))
+    yield Case("sample weights", delays, classifier(), fit_weighted)
+    yield Case("sample weights, extra trees", delays, forest("ExtraTreesClassifier"), fit_weighted)
+    yield Case("class_weight", delays, classifier(class_weight="balanced"))
+    yield Case("missing values", with_gaps, classifier())
+    for name, load, builders in (("flights", flights, classifier()), ("diamonds", diamonds, regressor())):
+        frame = head(partial(load, as_frame=True), 20_000)
+        yield Case(f"frame with categories, {name}", frame, encoding_for_sklearn(builders))
+    yield Case("sparse word counts", word_counts, classifier())
+    yield Case("multi-output", diamond_sizes, regressor())
+    yield Case("max_leaf_nodes=64", numbers, classifier(max_leaf_nodes=64))
+    yield Case("min_samples_leaf=20", delays, classifier(min_samples_leaf=20))
+    yield Case("max_depth=6", numbers, classifier(max_depth=6))
+    yield Case("ccp_alpha", numbers, classifier(ccp_alpha=1e-3))
+    yield Case("monotonic in carat", prices, regressor(monotonic_cst=[1] + [0] * 8))
+    yield Case("oob_score", delays, classifier(oob_score=True))
+    yield Case("100 classes", partial(synthetic, 5_000, n_classes=100), classifier())
+    yield Case("3,000 rows, 100 trees", partial(synthetic, 3_000), classifier(n_estimators=100))
+
+    yield Case("one tree, classifier", numbers, tree("DecisionTreeClassifier"))
+    yield Case("one tree, regressor", diamonds, tree("DecisionTreeRegressor"))
+    yield Case("one extra tree", flights, tree("ExtraTreeClassifier"))
+    cheap = tree("DecisionTreeClassifier", splitter="random", max_features="sqrt", max_depth=8)
+    yield Case("one cheap tree, Fashion-MNIST", fashion_mnist, cheap)
+
+    isolation = forest("IsolationForest", n_estimators=100)
+    yield Case("IsolationForest, 100 trees", with_outliers, isolation, fit_unlabelled, outlier_auc)
+    yield Case("RandomTreesEmbedding", delays, forest("RandomTreesEmbedding"), fit_unlabelled, leaf_count)
+
+    def predict_one_row(model: Any, data: Split) -> None:
+        model.predict(data.X_test[:1])
+
+    yield Case("predict 65,000 rows", delays, classifier(), predict, prepare=fit)
+    yield Case("predict one row", delays, classifier(), predict_one_row, prepare=fit)
+    yield Case(
+        "predict 20,000 rows, IsolationForest", with_outliers, isolation, predict, outlier_auc, fit_unlabelled
+    )
