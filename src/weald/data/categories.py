@@ -19,6 +19,7 @@ MAX_SINGLETONS = 32
 MAX_GRADES = 20  # More distinct numbers than this are no short list of grades or sizes.
 
 ZERO_PADDED = re.compile(r"0\d+")
+LETTERED_CODE = re.compile(r"[a-z]\d+|\d+[a-f]", re.IGNORECASE)
 NO_VALUE = re.compile(r"\W*|n/?a|#.*[!?]|#n/a|<na>|null|none|missing|\\n", re.IGNORECASE)
 FORMATTED_NUMBER = re.compile(r"-?[$€£¥]?(\d{1,3}([,.' ]\d{3})+|\d+)([.,]\d+)?\s?[%€]?")
 
@@ -78,11 +79,12 @@ def _are_strays(odd: list[str], numbers: set[float], column: Distinct) -> bool:
     words = [text for text in odd if not NO_VALUE.fullmatch(text.strip())]
     if not words:
         return len(numbers) >= 2
+    n_fractions = sum(number % 1 > 0 for number in numbers)
+    if len(words) > 1 and not n_fractions and all(map(LETTERED_CODE.fullmatch, words)):
+        return False
     n_formatted = sum(map(bool, map(FORMATTED_NUMBER.fullmatch, words)))
     n_numbers, n_words = len(numbers) + n_formatted, len(words) - n_formatted
-    if n_numbers > MAX_GRADES and n_numbers >= 10 * n_words:
-        return True
-    if sum(number % 1 > 0 for number in numbers) > 2 * len(words):
+    if (n_numbers > MAX_GRADES and n_numbers >= 10 * n_words) or n_fractions > 2 * len(words):
         return True
     # Among few whole numbers, "5+" or a word that recurs is one more grade, but a lone word is a slip.
     is_lone = len(words) == 1 and column.counts()[column.values.index(words[0])] == 1
@@ -90,7 +92,7 @@ def _are_strays(odd: list[str], numbers: set[float], column: Distinct) -> bool:
 
 
 def learn_levels(column: Distinct, name: str) -> tuple[Value, ...]:
-    """The values present, sorted, numbers first. Values that occur once are left out when they are many."""
+    """The values present, sorted. Values that occur once are left out when they are many."""
     totals: dict[Any, int] = dict(zip(column.values, column.counts().tolist(), strict=True))
     if len(totals) < len(column.values):
         totals = Counter()
@@ -104,7 +106,7 @@ def learn_levels(column: Distinct, name: str) -> tuple[Value, ...]:
             f"There are {len(levels):,} categories in {name}, and weald takes at most {MAX_LEVELS:,}. "
             "Group them, or leave the column out."
         )
-    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
+    return tuple(sorted(levels))
 
 
 def encode(column: Distinct, code_of: Mapping[Value, float]) -> NDArray[np.float32]:

@@ -12,15 +12,19 @@ from scipy import sparse
 
 Column = Any  # A NumPy vector, a pandas or Polars series, or an Arrow array.
 Cells = Any  # A NumPy array, a sparse matrix, or a pandas, Polars or Arrow table.
+Factors = tuple[Any, NDArray[np.integer]]
 NUMBER_KINDS = "biuf"
+CHEAP_TO_COPY = 2**21  # Cells.
 
 
 def unwrap(data: Any) -> tuple[Cells, list[Any] | None]:
     """The cells of anything like an array or a table, and their column labels if they have any."""
     if isinstance(data, np.ndarray | list | tuple):
         return _to_numpy(data), None
-    if libraries.is_pandas_dataframe(data) or libraries.is_pyarrow_table(data):
-        return data, data.columns.tolist() if hasattr(data, "iloc") else data.column_names
+    if libraries.is_pandas_dataframe(data):
+        return data, data.columns.tolist()
+    if libraries.is_pyarrow_table(data):
+        return data, data.column_names
     if libraries.is_polars_dataframe(data):
         return data, data.columns
     if sparse.issparse(data):
@@ -37,7 +41,7 @@ def unwrap(data: Any) -> tuple[Cells, list[Any] | None]:
 
 def _to_numpy(data: Any) -> NDArray[Any]:
     array = np.asarray(data)
-    if np.ma.is_masked(data):
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         if array.dtype.kind in "Mm":
             return np.where(data.mask, np.array("NaT", array.dtype), array)
         return np.where(data.mask, np.nan if array.dtype.kind in NUMBER_KINDS else np.array(None), array)
@@ -69,7 +73,12 @@ def as_matrix(cells: Cells) -> Any:
         return None
     if all(getattr(dtype, "fill_value", None) in {0} for dtype in dtypes):
         return cells.sparse.to_coo()
-    return cells.to_numpy() if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype) else None
+    if len(dtypes) > 1 or not isinstance(dtypes.pop(), np.dtype):
+        return None
+    # pandas copies columns that it stores apart, and one row shows whether it does.
+    if cells.size <= CHEAP_TO_COPY or np.may_share_memory(cells[:1].to_numpy(), cells[:1].to_numpy()):
+        return cells.to_numpy()
+    return None
 
 
 def columns_of(cells: Cells) -> list[Column]:
@@ -110,53 +119,72 @@ def as_vector(column: Column) -> NDArray[Any] | None:
         elif column.dtype.kind in NUMBER_KINDS:
             column = column.to_numpy(np.float64, na_value=np.nan) if column.hasnans else column.to_numpy()
     elif libraries.is_polars_series(column):
-        if str(column.dtype).startswith(("Int128", "UInt128")):
-            return None
-        if str(column.dtype).startswith(("Int", "UInt", "Float", "Bool", "Date", "Duration")):
+        dtype = str(column.dtype)
+        if dtype.startswith(("Decimal", "Int128", "UInt128")):
+            # Only by way of text is the result the nearest float.
+            column = column.cast(str).cast(float).to_numpy()
+        elif dtype == "Time":
+            column = column.cast(libraries.get_polars().Duration("ns")).to_numpy()
+        elif dtype.startswith(("Int", "UInt", "Float", "Bool", "Date", "Duration")):
             column = column.to_numpy()
     elif _is_arrow(column):
         types = libraries.get_pyarrow().types
-        if types.is_primitive(column.type) and not types.is_time(column.type):
+        if types.is_decimal(column.type):
+            column = column.cast("string").cast("float64")
+        elif types.is_time(column.type):
+            column = column.cast("time64[ns]").cast("int64").cast("duration[ns]")
+        if types.is_primitive(column.type):
             column = column.to_numpy(zero_copy_only=False)
     return column if isinstance(column, np.ndarray) and column.dtype.kind in "biufMm" else None
 
 
-def factorize(column: Column) -> tuple[Any, NDArray[np.integer]]:
+def factorize(column: Column) -> Factors:
     """The values present in a column, in any order, and each row's position among them.
 
     The values are an array or a list, and include whatever marks a missing cell. Raises TypeError for cells
     that cannot be hashed.
     """
     if libraries.is_pandas_series(column):
-        if hasattr(column.dtype, "pyarrow_dtype"):
-            return factorize(libraries.get_pyarrow().array(column.array))
-        positions, values = column.factorize()
-        values = values.to_numpy(object).tolist()
-        if positions.min() < 0:
-            return [None, *values], positions + 1
-        return values, positions
+        return _factorize_pandas(column)
     if libraries.is_polars_series(column):
-        if str(column.dtype).startswith(("String", "Categorical", "Enum")):
-            text = column.cast(str)
-            values = text.unique().drop_nulls()
-            positions = text.cast(libraries.get_polars().Enum(values)).to_physical().cast(int)
-            missing = [None] if column.has_nulls() else []
-            return values.to_list() + missing, positions.fill_null(len(values)).to_numpy()
-        column = np.fromiter(column.to_list(), object)
-    elif _is_arrow(column):
-        if has_category_dtype(column):
-            column = column.cast(column.type.value_type)
-        try:
-            encoded = (
-                libraries.get_pyarrow().chunked_array(column).dictionary_encode("encode").combine_chunks()
-            )
-            return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-        except NotImplementedError:
-            column = np.fromiter(column.to_pylist(), object)
-    return _factorize_vector(column)
+        return _factorize_polars(column)
+    return _factorize_arrow(column) if _is_arrow(column) else _factorize_vector(column)
 
 
-def _factorize_vector(vector: NDArray[Any]) -> tuple[Any, NDArray[np.integer]]:
+def _factorize_pandas(column: Column) -> Factors:
+    if hasattr(column.dtype, "pyarrow_dtype"):
+        return _factorize_arrow(libraries.get_pyarrow().array(column.array))
+    positions, index = column.factorize()
+    values = index.to_numpy(object).tolist()
+    return ([None, *values], positions + 1) if positions.min() < 0 else (values, positions)
+
+
+def _factorize_polars(column: Column) -> Factors:
+    if not str(column.dtype).startswith(("String", "Categorical", "Enum")):
+        return _factorize_vector(np.fromiter(column.to_list(), object))
+    text = column.cast(str)
+    values = text.unique().drop_nulls()
+    positions = text.cast(libraries.get_polars().Enum(values)).to_physical().cast(int)
+    missing = [None] if column.has_nulls() else []
+    return values.to_list() + missing, positions.fill_null(len(values)).to_numpy()
+
+
+def _factorize_arrow(column: Column) -> Factors:
+    arrow, is_coded = libraries.get_pyarrow(), has_category_dtype(column)
+    plain = column.type.value_type if is_coded else column.type
+    # Arrow cannot decode a dictionary of string views, and encodes a null view as empty text.
+    plain = {"string_view": "large_string", "binary_view": "large_binary"}.get(str(plain), plain)
+    if is_coded:
+        column = column.cast(arrow.dictionary(column.type.index_type, plain))
+    try:
+        encoded = column.cast(plain).dictionary_encode("encode")
+    except NotImplementedError:
+        return _factorize_vector(np.fromiter(column.to_pylist(), object))
+    encoded = encoded.combine_chunks() if isinstance(encoded, arrow.ChunkedArray) else encoded
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def _factorize_vector(vector: NDArray[Any]) -> Factors:
     if vector.dtype.kind in "biu" and vector.min() >= 0 and vector.max() <= len(vector):
         indices = vector.astype(np.intp, copy=False)
         present = np.bincount(indices) > 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -65,12 +66,13 @@ class Schema:
         """The schema of `X[:, columns]`."""
         picked = np.asarray(columns)
         indices = (np.flatnonzero(picked) if picked.dtype == bool else picked % self.n_columns).tolist()
-        names = self.column_names and tuple(self.column_names[index] for index in indices)
-        kinds, categories = (
-            {new: known[old] for new, old in enumerate(indices) if old in known}
-            for known in (self.kinds, self.categories)
+        return replace(
+            self,
+            n_columns=len(indices),
+            column_names=self.column_names and tuple(self.column_names[old] for old in indices),
+            kinds={new: self.kinds[old] for new, old in enumerate(indices) if old in self.kinds},
+            categories={new: self.levels(old) for new, old in enumerate(indices) if old in self.categories},
         )
-        return Schema(len(indices), names, kinds, categories, self.checks_names)  # type: ignore[arg-type]
 
     def unnamed(self) -> Schema:
         """The same columns, taken by position from arrays and frames alike, without a warning."""
@@ -90,7 +92,8 @@ class Schema:
             _report_names(names, self.column_names, owner)
         if cells.shape[1] != self.n_columns:
             raise ValueError(
-                f"X has {cells.shape[1]} features, but {owner} is expecting {self.n_columns} features as input."
+                f"X has {cells.shape[1]} features, but {owner} is expecting {self.n_columns} features "
+                "as input."
             )
         if (matrix := self._read_few_rows(cells)) is not None:
             return Table(matrix, self._n_levels)
@@ -100,7 +103,7 @@ class Schema:
         return Table([self._read_column(index, column, names) for index, column in columns], self._n_levels)
 
     def _read_few_rows(self, cells: Cells) -> NDArray[np.float64] | None:
-        """Look up a few rows cell by cell, which beats any work per column. None if a cell needs more care."""
+        """Read a few rows cell by cell, which beats any work per column. None if a cell needs more care."""
         if cells.shape[0] > FEW_ROWS or self._has_times or sparse.issparse(cells):
             return None
         if isinstance(cells, np.ndarray) and (cells.dtype.kind in "Mm" or not self.categories):
@@ -109,7 +112,9 @@ class Schema:
         for row in rows:
             for index, code_of in self._codes.items():
                 cell = row[index]
-                if cell is not None and (type(cell) not in (str, int, float) or cell not in code_of):
+                is_text = type(cell) is str and "text" in self.kinds.get(index, NUMBERS)
+                is_number = type(cell) in (int, float) and (cell in code_of or cell != cell)
+                if not (is_text or is_number or cell is None):
                     return None
                 row[index] = code_of.get(cell)
             if not PLAIN_NUMBERS.issuperset(map(type, row)):
@@ -117,22 +122,23 @@ class Schema:
         return np.array(rows, np.float64)
 
     def _read_column(self, index: int, column: Column, names: tuple[str, ...] | None) -> NDArray[Any]:
-        name = _describe(index, names or self.column_names)
-        found: Numbers | Distinct
+        name, expected = _describe(index, names or self.column_names), self.kinds.get(index, NUMBERS)
+        advice = "Convert it to the type that it had at fit."
         if index in self.categories:
             found = read_distinct(column, name, any_object=True)
-            cells = encode(found, self._codes[index])
+            cells = encode(found.as_text() if "text" in expected else found, self._codes[index])
+            kinds = found.kinds
         else:
-            found = _read_numbers(column, name, "It held no text at fit: convert it to the type it had then.")
-            cells = found.cells
-        expected = self.kinds.get(index, NUMBERS)
-        if expected and not found.kinds.issubset(expected):
-            is_empty = np.isnan(cells).all() if isinstance(found, Numbers) else False
-            if not is_empty:
-                raise ValueError(
-                    f"At fit {name} held {' and '.join(expected)}, but now it holds "
-                    f"{' and '.join(sorted(found.kinds))}. Convert it to the type it had then."
-                )
+            cells, kinds = _read_numbers(column, name, advice)
+        # A column without values, at fit or now, has no type to speak of.
+        if (
+            expected
+            and not kinds.issubset(expected)
+            and (index in self.categories or not np.isnan(cells).all())
+        ):
+            raise ValueError(
+                f"At fit {name} held {_join(expected)}, but now it holds {_join(kinds)}. {advice}"
+            )
         return cells
 
     @cached_property
@@ -187,10 +193,9 @@ def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[Sche
             advice = "List it in categorical_features, or set that to 'from_dtype'."
             found = _read_numbers(column, name, advice)
         if len(found.kinds) > 1 and found.kinds != {"numbers", "text"}:
-            raise ValueError(
-                f"X mixes {' and '.join(sorted(found.kinds))} in {name}. Convert it to one type."
-            )
+            raise ValueError(f"X mixes {_join(found.kinds)} in {name}. Convert it to one type.")
         if isinstance(found, Distinct):
+            found = found.as_text() if "text" in found.kinds else found
             categories[index] = learn_levels(found, name)
         if found.kinds != {"numbers"} and (found.kinds or index in categories):
             kinds[index] = tuple(sorted(found.kinds))
@@ -255,6 +260,10 @@ def _dense_columns(cells: Cells) -> list[Column]:
 
 def _describe(index: int, names: tuple[str, ...] | None) -> str:
     return f"column {names[index]!r}" if names else f"column {index}"
+
+
+def _join(kinds: Iterable[str]) -> str:
+    return " and ".join(sorted(kinds))
 
 
 def _report_names(found: tuple[str, ...] | None, fitted: tuple[str, ...] | None, owner: str) -> None:

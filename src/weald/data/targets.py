@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +65,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
     if sample_weight is None:
         return None
     column = sample_weight if is_series(sample_weight) else unwrap(sample_weight)[0]
-    shape = getattr(column, "shape", None) if not is_series(column) else (len(column),)
+    shape = (len(column),) if is_series(column) else column.shape
     if shape not in ((), (n_rows,)):
         raise ValueError(
             f"sample_weight has shape {shape}, but must be one number or have shape ({n_rows},)."
@@ -113,7 +115,7 @@ def _listed(weight_of: Mapping[Any, float], classes: NDArray[Any]) -> NDArray[np
     # A fold may lack a listed class, and a class may go unlisted, but both at once suggest a misspelling.
     if (unlisted := [label for label in labels if label not in weight_of]) and set(weight_of) - set(labels):
         raise ValueError(
-            f"The classes, [{quote(unlisted)}], are not in class_weight, which has the keys {quote(weight_of)}."
+            f"The classes, [{quote(unlisted)}], are not in class_weight, whose keys are {quote(weight_of)}."
         )
     weights = np.array([weight_of.get(label, 1.0) for label in labels])
     if weights.dtype.kind not in NUMBER_KINDS or not (np.isfinite(weights) & (weights >= 0)).all():
@@ -136,7 +138,7 @@ def _outputs(y: Any, n_rows: int, multi_output: bool, warn_column_vector: bool) 
         raise ValueError(f"X and y have inconsistent numbers of samples: [{n_rows}, {shape[0]}].")
     if shape[1:] == (1,) and warn_column_vector:
         warnings.warn(
-            "A column-vector y was passed when a 1d array was expected. Flatten it, for example with ravel().",
+            "A column-vector y was passed when a 1d array was expected. Flatten it with ravel().",
             DataConversionWarning,
             stacklevel=4,
         )
@@ -148,16 +150,8 @@ def _classes_and_codes(column: Column) -> tuple[NDArray[Any], NDArray[np.integer
     is_numeric = vector is not None and vector.dtype.kind in NUMBER_KINDS
     classes, codes = distinct_objects(vector if is_numeric else column, "y")
     if isinstance(classes, list):
-        _refuse("NaN, None or another missing value", np.array([is_missing(c) for c in classes]), codes)
-        if any(isinstance(label, complex) for label in classes):
-            raise ValueError(f"Complex data not supported: y holds {quote(classes)}.")
-        try:
-            order = sorted(range(len(classes)), key=classes.__getitem__)
-        except TypeError as error:
-            raise ValueError(f"Unknown label type: y mixes types, in {quote(classes)}. Use one.") from error
-        is_numeric = all(isinstance(label, int | float | np.number | np.bool_) for label in classes)
-        classes = (np.array(classes) if is_numeric else np.fromiter(classes, object))[order]
-        codes = np.argsort(order)[codes]
+        _refuse("NaN, None or another missing value", np.array(list(map(is_missing, classes))), codes)
+        classes, codes = _sort_objects(classes, codes)
     if classes.dtype.kind in "fMm":
         _refuse("NaN", np.isnan(classes), codes)
     if classes.dtype.kind == "f":
@@ -173,6 +167,21 @@ def _classes_and_codes(column: Column) -> tuple[NDArray[Any], NDArray[np.integer
             "To predict a quantity, use a regressor."
         )
     return classes, codes
+
+
+def _sort_objects(labels: list[Any], codes: NDArray[np.integer]) -> tuple[NDArray[Any], NDArray[np.integer]]:
+    if any(isinstance(label, complex) for label in labels):
+        raise ValueError(f"Complex data not supported: y holds {quote(labels)}.")
+    try:
+        order = sorted(range(len(labels)), key=labels.__getitem__)
+    except TypeError as error:
+        raise ValueError(f"Unknown label type: y mixes types, in {quote(labels)}. Use one.") from error
+    # Numbers get a number dtype, without which scikit-learn's metrics refuse the predictions.
+    if all(isinstance(label, Real | Decimal | np.bool_) for label in labels):
+        classes = np.array([float(label) if isinstance(label, Decimal) else label for label in labels])
+    else:
+        classes = np.fromiter(labels, object)
+    return classes[order], np.argsort(order)[codes]
 
 
 def _finite(column: Column, name: str, advice: str) -> NDArray[Any]:

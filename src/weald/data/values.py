@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from weald.data.containers import Column, as_vector, factorize
+from weald.data.containers import Column, Factors, as_vector, factorize
 
 Value = str | int | float | None
-PLAIN_NUMBERS = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.bool_})
+PLAIN_NUMBERS = frozenset({float, int, bool, type(None), Decimal, np.float64, np.float32, np.int64, np.bool_})
 NUMBER = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)\s*", re.ASCII | re.IGNORECASE)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Numbers(NamedTuple):
-    """A column as numbers. Its `kinds` say what they stand for: numbers, dates, durations or times."""
+    """A column as numbers. Its `kinds` say what they stand for: numbers, dates or durations."""
 
     cells: NDArray[Any]
     kinds: frozenset[str]
@@ -36,6 +36,12 @@ class Distinct(NamedTuple):
 
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.positions, minlength=len(self.values))
+
+    def as_text(self) -> Distinct:
+        """With numbers spelt out: among text, CSV readers give 1 in one place and "1" in another."""
+        if "numbers" not in self.kinds:
+            return self
+        return self._replace(values=[None if value is None else str(value) for value in self.values])
 
 
 def read_vector(column: Column) -> Numbers | None:
@@ -72,7 +78,7 @@ def read_distinct(column: Column, name: str, *, any_object: bool = False) -> Dis
     return Distinct([value for value, _ in meanings], positions, kinds if found == {"numbers"} else found)
 
 
-def distinct_objects(column: Column, name: str) -> tuple[Any, NDArray[np.integer]]:
+def distinct_objects(column: Column, name: str) -> Factors:
     try:
         return factorize(column)
     except TypeError as error:
@@ -96,7 +102,7 @@ def _meaning(value: Any, name: str, any_object: bool) -> tuple[Value, str]:
         return bool(value), "numbers"
     if isinstance(value, Real | Decimal):
         number: Any = value
-        return int(number) if float(number).is_integer() and abs(number) < 2**64 else float(number), "numbers"
+        return int(number) if float(number).is_integer() else float(number), "numbers"
     if isinstance(value, Complex):
         raise ValueError(f"Complex data not supported: {name} holds {value!r}.")
     if type(value).__name__ == "Period":
@@ -105,7 +111,7 @@ def _meaning(value: Any, name: str, any_object: bool) -> tuple[Value, str]:
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
         return _seconds((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH), "dates"
     if isinstance(value, time):
-        return _seconds(datetime.combine(EPOCH, value, value.tzinfo or UTC) - EPOCH), "times"
+        return _seconds(datetime.combine(EPOCH, value, value.tzinfo or UTC) - EPOCH), "durations"
     if isinstance(value, timedelta):
         return _seconds(value), "durations"
     if any_object:
