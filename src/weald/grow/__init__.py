@@ -1,0 +1,1 @@
+"""The growers: arrays in, model out."""

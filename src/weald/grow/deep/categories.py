@@ -1,0 +1,113 @@
+"""Make a category column ordered, for one node, so that a cut in it is a subset of its levels."""
+
+from __future__ import annotations
+
+from weald.grow.deep.gains import TIE
+from weald.grow.deep.state import Work, channel_rows, count_channels
+from weald.model.nodes import MISSING_LEFT, write_set
+from weald.runtime.kernel import inline, kernel
+from weald.runtime.lanes import splat, store
+from weald.runtime.random import random_fraction
+from weald.runtime.sorting import add_pair, sort_pairs
+
+# Each level's mean is taken as if this many rows of the node's mean had joined it.
+_SMOOTHING_ROWS = 4.0
+NO_CREDIBILITY = 2.0**-20
+
+
+@kernel
+def order_levels(work: Work) -> None:
+    """Replace the codes among the keys by the places of their levels in the order."""
+    tally, levels, pairs = work.tally, work.levels, work.pairs
+    _weigh_levels(work)
+    present = levels.present[: levels.count]
+    if work.limits.random_cuts:
+        for index in range(len(present)):
+            levels.scores[present[index]] = random_fraction(work.node_seed + 1 + work.column, present[index])
+    else:
+        _score_levels(work)
+    pairs.count = 0
+    for index in range(len(present)):
+        level = present[index]
+        add_pair(pairs, levels.scores[level], level)
+        levels.weights[level], levels.squared_weights[level] = 0, 0.0
+    sort_pairs(pairs)
+    for place in range(len(present)):
+        present[place] = pairs.numbers[place]
+        levels.scores[present[place]] = place
+    for position in range(tally.n_rows):
+        if tally.keys[position] >= 0:
+            tally.keys[position] = levels.scores[int(tally.keys[position])]
+    store(tally.keys, tally.n_rows, splat(tally.keys[0]))
+    tally.lowest_key, tally.highest_key = 0.0, len(present) - 1
+
+
+@kernel
+def write_levels(work: Work) -> None:
+    """Point the node to the set of levels that its cut sends the other way from missing values."""
+    tree, levels, pairs = work.tree, work.levels, work.pairs
+    node, n_left = tree.nodes[work.node], min(int(work.split.cut) + 1, levels.count)
+    start, stop = (n_left, levels.count) if node["tag"] & MISSING_LEFT else (0, n_left)
+    pairs.count = 0
+    for place in range(start, stop):
+        add_pair(pairs, levels.present[place], levels.present[place])
+    sort_pairs(pairs)
+    node["number"] = tree.n_set_words
+    tree.n_set_words += write_set(tree.category_sets, tree.n_set_words, pairs.numbers[: pairs.count])
+
+
+@inline
+def _weigh_levels(work: Work) -> None:
+    tally, levels = work.tally, work.levels
+    count = 0
+    for position in range(tally.n_rows):
+        if tally.keys[position] >= 0:
+            level = levels.present[count] = int(tally.keys[position])
+            weight = tally.amounts[0, position] >> tally.row_bits
+            count += levels.weights[level] == 0
+            levels.weights[level] += weight
+            levels.squared_weights[level] += float(weight) * weight
+    levels.count = count
+
+
+@inline
+def _score_levels(work: Work) -> None:
+    """Score levels by their smoothed mean in the channel that they tell most about.
+
+    Ordering many levels by the target finds a gain in pure noise. So gains are multiplied by a credibility:
+    the share of the spread between levels that is not just each row agreeing with itself.
+    """
+    tally, levels = work.tally, work.levels
+    present, shift = levels.present[: levels.count], tally.row_bits if tally.n_layers == 1 else 0
+    smoothing = _SMOOTHING_ROWS * tally.weight / tally.n_rows
+    spread, noise, widest = 0.0, 0.0, -1.0
+    # Of two classes, either says all.
+    for channel in range(tally.n_layers > 1 or tally.n_runs == 2, count_channels(tally)):
+        start, stop, amounts = channel_rows(tally, channel)
+        mean = (tally.totals[channel] >> shift) / tally.weight
+        for position in range(start, stop):
+            if tally.keys[position] >= 0:
+                level, amount = int(tally.keys[position]), amounts[position] >> shift
+                levels.sums[level] += amount
+                levels.squares[level] += amount * (
+                    amount - 2 * mean * (tally.amounts[0, position] >> tally.row_bits)
+                )
+        channel_spread = 0.0
+        for index in range(len(present)):
+            level = present[index]
+            surplus = levels.sums[level] - mean * levels.weights[level]
+            channel_spread += surplus * surplus / levels.weights[level]
+            noise += (levels.squares[level] + mean * mean * levels.squared_weights[level]) / levels.weights[
+                level
+            ]
+        is_widest = channel_spread > widest * (1 + TIE)
+        for index in range(len(present)):
+            level = present[index]
+            if is_widest:
+                surplus = levels.sums[level] - mean * levels.weights[level]
+                levels.scores[level] = surplus / (levels.weights[level] + smoothing)
+            levels.sums[level], levels.squares[level] = 0, 0.0
+        spread, widest = spread + channel_spread, channel_spread if is_widest else widest
+    if len(present) > 2 and spread > 0:
+        freedom = (len(present) - 2) / len(present)
+        work.candidates.credibility = max(1 - freedom * noise / spread, NO_CREDIBILITY)

@@ -1,0 +1,287 @@
+"""One thread's deep grower, as Python sees it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weald.data.keys import Keys
+from weald.grow.bags import Bag, BagPlan
+from weald.grow.deep import state
+from weald.grow.deep.categories import order_levels, write_levels
+from weald.grow.deep.cuts import EXACT_ROWS, HISTOGRAM_SLOTS, bucket_by_sorting
+from weald.grow.deep.finish import write_tree
+from weald.grow.deep.growth import DONE, NEEDS_ROOM, grow_batch, plant
+from weald.grow.deep.medians import score_medians, summarise_medians
+from weald.grow.deep.sparse import read_sparse
+from weald.grow.deep.split import BATCH, split_node
+from weald.grow.deep.summary import summarise
+from weald.grow.writer import Writer
+from weald.model.statistics import impurity_scale
+from weald.model.trees import Criterion, TreeArrays
+from weald.runtime.arrays import Floats, Int32s, IntMatrix, Ints
+from weald.runtime.cells import describe_columns
+from weald.runtime.kernel import address_of
+from weald.runtime.lanes import WIDTH
+from weald.runtime.pool import raise_if_cancelled
+from weald.runtime.sorting import Pairs
+
+_CRITERIA = {
+    "gini": state.SQUARED,
+    "squared_error": state.SQUARED,
+    "entropy": state.ENTROPY,
+    "poisson": state.POISSON,
+    "absolute_error": state.ABSOLUTE,
+}
+_UNLIMITED = 2**31
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """How trees grow: scikit-learn's parameters, with fractions of the table resolved to counts."""
+
+    criterion: Criterion
+    max_features: int
+    random_cuts: bool = False
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    min_rows_split: int = 2
+    min_rows_leaf: int = 1
+    min_weight_fraction: float = 0.0
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    directions: Ints | None = None
+
+    def most_leaves(self, n_rows: int) -> int:
+        by_depth = 2 ** min(self.max_depth or 31, 31)
+        return max(min(n_rows // self.min_rows_leaf, self.max_leaves or n_rows, by_depth), 1)
+
+
+class Target(NamedTuple):
+    """Labels of one output as a vector of codes, or else a matrix with a column for each slot."""
+
+    values: NDArray[np.generic]
+    output_widths: tuple[int, ...]
+
+    @classmethod
+    def of_numbers(cls, numbers: NDArray[np.float64]) -> Target:
+        return cls(numbers, (1,) * numbers.shape[1])
+
+    @classmethod
+    def of_labels(cls, codes: NDArray[np.int32], n_classes: tuple[int, ...]) -> Target:
+        if len(n_classes) == 1:
+            return cls(np.ascontiguousarray(codes[:, 0]), n_classes)
+        indicators = np.zeros((len(codes), sum(n_classes)), np.uint8)
+        np.put_along_axis(indicators, codes + np.cumsum((0, *n_classes[:-1])), 1, axis=1)
+        return cls(indicators, n_classes)
+
+
+class DeepGrower:
+    """Grows batches of up to `max_trees` trees on prepared keys.
+
+    The target and weights are read afresh for each batch, so a booster may rewrite them in place. Weights
+    replace the counts of a bag, whose rows must all weigh more than zero.
+    """
+
+    def __init__(
+        self,
+        keys: Keys,
+        target: Target,
+        weights: Floats | None,
+        rules: Rules,
+        plan: BagPlan,
+        max_trees: int = 1,
+    ) -> None:
+        self._alive = keys, target
+        table, n_rows, n_slots = keys.table, plan.max_rows, sum(target.output_widths)
+        has_labels = target.values.ndim == 1
+        goal = state.Goal(n_slots=n_slots)
+        if has_labels:
+            goal.labels = target.values
+        else:
+            goal.numbers = describe_columns(target.values)
+        if weights is not None:
+            goal.weights = weights
+        n_runs, n_layers = (min(n_slots, n_rows), 1) if has_labels else (1, 1 + n_slots)
+        n_leaves, max_levels = rules.most_leaves(n_rows), int(table.n_levels.max())
+        self._work = work = state.Work(
+            limits=_limits(rules, len(target.output_widths)),
+            source=_source(keys),
+            goal=goal,
+            bag=Bag.following(plan),
+            tree=_sapling(n_rows, n_leaves, table.n_columns, rules),
+            tally=_tally(n_rows, n_runs, n_layers, np.empty(n_runs + n_layers, np.int64)),
+            candidates=_candidates(n_rows, n_runs + n_layers - 1, rules),
+            split=state.Split(),
+            summary=state.Summary(
+                slots=np.empty(n_slots + 1, np.int64),
+                values=np.empty(n_slots + 1),
+                class_weights=np.zeros(n_slots),
+            ),
+            pairs=Pairs.with_room(n_rows),
+            writer=_writer(max_trees, n_leaves, n_rows if has_labels else n_leaves * n_slots, n_slots, rules),
+            rows=np.empty(n_rows + WIDTH, np.int32),
+            centres=np.zeros(n_slots),
+            plant=address_of(plant),
+            split_node=address_of(split_node),
+            summarise=address_of(summarise),
+            write_tree=address_of(write_tree),
+        )
+        # The rest is compiled only for the fits that can reach it.
+        if not rules.random_cuts and (not keys.are_integers or table.n_rows > 16 * 96):
+            work.bucket_by_sorting = address_of(bucket_by_sorting)
+        if table.is_sparse:
+            work.nonzeros = _tally(n_rows, n_runs, n_layers, work.tally.totals)
+            work.positions, work.read_sparse = np.zeros(table.n_rows, np.int32), address_of(read_sparse)
+        if max_levels:
+            work.levels, work.set_room = _levels(max_levels), 2 * (2 + max_levels // 32)
+            work.order_levels, work.write_levels = address_of(order_levels), address_of(write_levels)
+        if rules.criterion == "absolute_error":
+            work.medians = _medians(n_rows, n_slots)
+            work.score_medians, work.summarise_medians = (
+                address_of(score_medians),
+                address_of(summarise_medians),
+            )
+
+    def grow(
+        self, seeds: Ints, column_subsets: IntMatrix | None = None, row_leaves: Int32s | None = None
+    ) -> tuple[TreeArrays, IntMatrix]:
+        """A tree for each seed, on its row of `column_subsets` if given. The result lasts until the next call.
+
+        `row_leaves` receives the leaf of each row in the last tree's bag.
+        """
+        work = self._work
+        work.seeds, work.member = seeds, 0
+        if column_subsets is not None:
+            work.column_subsets = column_subsets
+            if len(work.tree.columns) != column_subsets.shape[1]:
+                work.tree.columns = np.empty(column_subsets.shape[1], np.int64)
+        if row_leaves is not None:
+            work.row_leaves = row_leaves
+        while (status := grow_batch(work)) != DONE:
+            raise_if_cancelled()
+            if status == NEEDS_ROOM:
+                n_words = 2 * len(work.tree.category_sets) + work.set_room + 4096
+                work.tree.category_sets = np.resize(work.tree.category_sets, n_words)
+                work.writer.category_sets = np.resize(work.writer.category_sets, n_words)
+        return work.writer.take()
+
+
+def _limits(rules: Rules, n_outputs: int) -> state.Limits:
+    limits = state.Limits(
+        criterion=_CRITERIA[rules.criterion],
+        impurity_scale=impurity_scale(rules.criterion, n_outputs),
+        random_cuts=rules.random_cuts,
+        max_features=min(rules.max_features, _UNLIMITED),
+        max_depth=min(rules.max_depth or _UNLIMITED, _UNLIMITED),
+        max_leaves=min(rules.max_leaves or _UNLIMITED, _UNLIMITED),
+        is_best_first=rules.max_leaves is not None,
+        min_rows_split=min(max(rules.min_rows_split, 2 * rules.min_rows_leaf), _UNLIMITED),
+        min_rows_leaf=min(rules.min_rows_leaf, _UNLIMITED),
+        min_weight_fraction=rules.min_weight_fraction,
+        min_impurity_decrease=rules.min_impurity_decrease,
+        ccp_alpha=rules.ccp_alpha,
+    )
+    if rules.directions is not None:
+        limits.directions = rules.directions
+    return limits
+
+
+def _source(keys: Keys) -> state.Source:
+    source = state.Source(
+        values=keys.table.columns,
+        keys_by_column=keys.by_column.columns,
+        keys_by_row=keys.by_row.columns,
+        max_rows_by_row=keys.max_rows_by_row,
+        has_integer_keys=keys.are_integers,
+        n_levels=keys.table.n_levels,
+    )
+    if keys.table.is_sparse:
+        matrix = keys.table.by_column
+        source.sparse_starts, source.sparse_rows, source.sparse_values = (
+            matrix.indptr,
+            matrix.indices,
+            matrix.data,
+        )
+    return source
+
+
+def _sapling(n_rows: int, n_leaves: int, n_columns: int, rules: Rules) -> state.Sapling:
+    return state.Sapling(
+        nodes=np.empty(2 * n_leaves, state.GROWN),
+        bounds=np.empty((0 if rules.directions is None else 2 * n_leaves, 2)),
+        samples=np.empty(n_rows + 2 * WIDTH, np.int64),
+        spill=np.empty(n_rows + 2 * WIDTH, np.int64),
+        frontier=np.empty(n_leaves, np.int32),
+        columns=np.empty(n_columns, np.int64),
+        constant_in=np.zeros((n_columns, 2), np.int64),
+        category_sets=np.empty(0, np.uint32),
+    )
+
+
+def _tally(n_rows: int, n_runs: int, n_layers: int, totals: Ints) -> state.Tally:
+    return state.Tally(
+        keys=np.empty(n_rows + 2 * WIDTH),
+        amounts=np.empty((n_layers, n_rows + 2 * WIDTH), np.int64),
+        run_starts=np.zeros(n_runs + 1, np.int64),
+        totals=totals,
+        n_layers=n_layers,
+    )
+
+
+def _candidates(n_rows: int, n_channels: int, rules: Rules) -> state.Candidates:
+    most_cuts = 1 if rules.random_cuts else min(16 * n_rows, EXACT_ROWS) + 1
+    room = BATCH + 2 * most_cuts + 3 * WIDTH
+    cuts, gains = np.empty((2, room))
+    segments, tags, left_weights = np.empty((3, room), np.int64)
+    return state.Candidates(
+        cuts=cuts,
+        left=np.empty((n_channels, room), np.int64),
+        segments=segments,
+        tags=tags,
+        left_weights=left_weights,
+        gains=gains,
+        slots=np.empty(n_rows + WIDTH, np.int32),
+        histogram=np.zeros(HISTOGRAM_SLOTS, np.int64),
+    )
+
+
+def _writer(n_trees: int, n_leaves: int, n_entries: int, n_slots: int, rules: Rules) -> Writer:
+    n_described = 2 * n_leaves * n_trees if rules.criterion == "absolute_error" else 0
+    room = TreeArrays.allocate(
+        nodes=2 * n_leaves * n_trees,
+        entry_slots=(n_entries + n_leaves) * n_trees,
+        entry_values=(n_entries + n_leaves) * n_trees,
+        leaf_weights=n_leaves * n_trees,
+        leaf_impurities=n_leaves * n_trees,
+        node_values=n_described * n_slots,
+        node_impurities=n_described,
+    )
+    return Writer.into(room, n_trees)
+
+
+def _levels(n_levels: int) -> state.Levels:
+    weights, sums, present = np.zeros((3, n_levels + 1), np.int64)
+    squared_weights, squares, scores = np.zeros((3, n_levels))
+    return state.Levels(
+        weights=weights,
+        squared_weights=squared_weights,
+        sums=sums,
+        squares=squares,
+        scores=scores,
+        present=present,
+    )
+
+
+def _medians(n_rows: int, n_outputs: int) -> state.Medians:
+    return state.Medians(
+        targets=np.empty((n_outputs, n_rows)),
+        places=np.empty((n_outputs, n_rows), np.int64),
+        order=np.empty(n_rows, np.int64),
+        sums=np.empty((n_rows + 1, 2), np.int64),
+        losses=np.empty((2, n_rows + 1)),
+        medians=np.empty((2, n_rows + 1)),
+    )

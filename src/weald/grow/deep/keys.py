@@ -1,0 +1,41 @@
+"""The one step through which the grower reads a column, be it ranked, raw, sparse or categories."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from weald.grow.deep.state import Tally, Work
+from weald.runtime.cells import gather, locate
+from weald.runtime.kernel import inline, run
+from weald.runtime.lanes import WIDTH, bits, highest, lowest, maximum, minimum, splat, store
+
+
+@inline
+def read_keys(work: Work, column: int, wants_every_key: bool) -> Tally:
+    """Give each of the node's rows its key in a column. A sparse column may lump its zeros, in another tally."""
+    source, tally = work.source, work.tally
+    work.column = column
+    if len(source.sparse_starts):
+        work.wants_every_key = wants_every_key
+        run(work.read_sparse, work)
+        return tally if wants_every_key else work.nonzeros
+
+    layout = source.keys_by_row if tally.n_rows <= source.max_rows_by_row else source.keys_by_column
+    located, rows, keys = locate(layout, column), work.rows, tally.keys
+    lows, highs, missing = splat(np.inf), splat(-np.inf), splat(False)
+    for position in range(0, tally.n_rows, WIDTH):
+        key = gather(rows, position, located)
+        store(keys, position, key)
+        lows, highs, missing = minimum(lows, key), maximum(highs, key), missing | (key != key)
+    tally.lowest_key, tally.highest_key, tally.has_missing = lowest(lows), highest(highs), bits(missing) != 0
+    if source.n_levels[column] and varies(tally):
+        run(work.order_levels, work)
+    return tally
+
+
+@inline
+def varies(tally: Tally) -> bool:
+    """Whether any cut could part the rows. Missing against present counts."""
+    return (tally.lowest_key < tally.highest_key) | (
+        tally.has_missing & (tally.lowest_key == tally.highest_key)
+    )

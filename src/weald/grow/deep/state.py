@@ -1,0 +1,265 @@
+"""What the deep grower's kernels work on."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weald.grow.bags import Bag
+from weald.grow.writer import Writer
+from weald.runtime.arrays import FloatMatrix, Floats, Int32s, IntMatrix, Ints, Words
+from weald.runtime.cells import Columns
+from weald.runtime.kernel import inline
+from weald.runtime.lanes import Lanes
+from weald.runtime.sorting import Pairs
+from weald.runtime.struct import EMPTY, Struct
+
+# Gini impurity is the squared error of class indicators, and entropy their Poisson deviance.
+SQUARED, ENTROPY, POISSON, ABSOLUTE = range(4)
+
+# A sample is a row, its label and its count in the bag, in one word.
+LABEL_SHIFT, COUNT_SHIFT = 29, 45
+MAX_COUNT = 2 ** (63 - COUNT_SHIFT) - 1
+
+
+@inline
+def row_of(sample: Lanes) -> Lanes:
+    return sample & (2**LABEL_SHIFT - 1)
+
+
+@inline
+def label_of(sample: Lanes) -> Lanes:
+    return (sample >> LABEL_SHIFT) & (2 ** (COUNT_SHIFT - LABEL_SHIFT) - 1)
+
+
+class Limits(Struct):
+    """When a node may split."""
+
+    criterion: int
+    impurity_scale: float
+    random_cuts: bool
+    max_features: int
+    max_depth: int
+    max_leaves: int
+    is_best_first: bool
+    min_rows_split: int
+    min_rows_leaf: int
+    min_weight_fraction: float
+    min_impurity_decrease: float
+    ccp_alpha: float
+    directions: Ints = EMPTY
+    """For each column, 1 or -1 if the prediction must rise or fall with it."""
+
+
+class Source(Struct):
+    """The table. Splits are sought on keys, which are in the order of the values: ranks, or the values."""
+
+    values: Columns
+    keys_by_column: Columns
+    keys_by_row: Columns
+    """The same keys with each row's side by side, for nodes of up to `max_rows_by_row` rows."""
+    max_rows_by_row: int
+    has_integer_keys: bool
+    n_levels: Ints
+    sparse_starts: Ints = EMPTY
+    sparse_rows: Ints = EMPTY
+    sparse_values: Floats = EMPTY
+
+
+class Goal(Struct):
+    """What the tree predicts: a label for each row, or columns of numbers."""
+
+    n_slots: int
+    labels: Int32s = EMPTY
+    numbers: Columns = EMPTY
+    weights: Floats = EMPTY
+    """If given, these replace the rows' counts in the bag."""
+
+
+class Tally(Struct):
+    """The rows of one node, as integers that add up exactly in any order.
+
+    Labels come as runs of one class over one layer of amounts, the weights. Numbers come as one run over
+    the weights and a layer of weight times target for each output. Either way a *channel* is one run of one
+    layer, and a split is scored from each channel's sum on its left. A weight's low `row_bits` count its row.
+    """
+
+    keys: Floats
+    amounts: IntMatrix
+    run_starts: Ints
+    totals: Ints
+    n_layers: int
+    n_runs: int = 0
+    n_rows: int = 0
+    row_bits: int = 0
+    weight: float = 0.0
+    lowest_key: float = 0.0
+    highest_key: float = 0.0
+    has_missing: bool = False
+
+
+@inline
+def count_channels(tally: Tally) -> int:
+    return tally.n_runs + tally.n_layers - 1
+
+
+@inline
+def channel_rows(tally: Tally, channel: int) -> tuple[int, int, Ints]:
+    """Where a channel starts and stops, and its layer of amounts."""
+    layer = min(channel, tally.n_layers - 1)
+    run = channel - layer
+    return tally.run_starts[run], tally.run_starts[run + 1], tally.amounts[layer]
+
+
+class Candidates(Struct):
+    """Cuts that wait to be scored together, in segments of one column and one way for missing values."""
+
+    cuts: Floats
+    left: IntMatrix
+    """For each channel, the sum over the rows that each cut sends left."""
+    segments: Ints
+    """Where each candidate's segment begins."""
+    tags: Ints
+    """At the beginning of a segment, the tag of the node that its cuts would make."""
+    left_weights: Ints
+    gains: Floats
+    slots: Int32s
+    histogram: Ints
+    count: int = 0
+    direction: int = 0
+    credibility: float = 1.0
+
+
+class Split(Struct):
+    """The best split of the node so far, in the units of its tally."""
+
+    gain: float = 0.0
+    cut: float = 0.0
+    tag: int = 0
+    left_weight: int = 0
+
+
+GROWN = np.dtype(
+    [
+        *((name, "i4") for name in ("start", "middle", "stop", "depth", "child", "tag", "below", "above")),
+        *((name, "f8") for name in ("number", "gain")),
+    ],
+    align=True,
+)
+"""A node's samples run from `start` to `stop`, the right child's from `middle`. `child` is 0 in a leaf.
+`below` and `above` are the rows on either side of a threshold that is yet to be looked up."""
+
+
+class Sapling(Struct):
+    """The tree that is growing."""
+
+    nodes: Annotated[NDArray[Any], GROWN, 1]
+    bounds: FloatMatrix = EMPTY
+    """The lowest and highest prediction that monotonic constraints allow each node."""
+    samples: Ints
+    """Sorted by label within each node."""
+    spill: Ints
+    frontier: Int32s
+    """Nodes with a split but no children yet: a stack, or for best-first growth a heap."""
+    columns: Ints
+    constant_in: IntMatrix
+    """For each column, the samples of the last node where it was constant."""
+    category_sets: Words
+    n_nodes: int = 0
+    n_frontier: int = 0
+    n_set_words: int = 0
+    seed: int = 0
+    weight: float = 0.0
+    is_exact: bool = False
+
+
+class Summary(Struct):
+    """What some samples would predict as a leaf."""
+
+    slots: Ints
+    values: Floats
+    class_weights: Floats
+    start: int = 0
+    stop: int = 0
+    n_entries: int = 0
+    weight: float = 0.0
+    impurity: float = 0.0
+
+
+class Levels(Struct):
+    """Sums for each level of the category column being read, all zero between uses."""
+
+    weights: Ints
+    squared_weights: Floats
+    sums: Ints
+    squares: Floats
+    scores: Floats
+    present: Ints
+    """The node's levels, in the order of their keys."""
+    count: int = 0
+
+
+class Medians(Struct):
+    """Scratch for absolute error."""
+
+    targets: FloatMatrix
+    """Each output's targets in order, and the place there of each of the node's rows."""
+    places: IntMatrix
+    order: Ints
+    sums: IntMatrix
+    """A Fenwick tree over the places, of weights and amounts."""
+    losses: FloatMatrix
+    medians: FloatMatrix
+    node: int = -1
+
+
+class Work(Struct):
+    """Everything one thread needs. Fields named for an action hold the `address_of` a kernel that takes this."""
+
+    limits: Limits
+    source: Source
+    goal: Goal
+    bag: Bag
+    tree: Sapling
+    tally: Tally
+    candidates: Candidates
+    split: Split
+    summary: Summary
+    pairs: Pairs
+    writer: Writer
+    levels: Levels = EMPTY
+    medians: Medians = EMPTY
+    nonzeros: Tally = EMPTY
+    """A sparse column's view of the tally: its stored rows, and one row a run for all the zeros."""
+    positions: Int32s = EMPTY
+    row_leaves: Int32s = EMPTY
+    """If given, receives the leaf of each row in the last tree's bag."""
+
+    seeds: Ints = EMPTY
+    column_subsets: IntMatrix = EMPTY
+    member: int = 0
+    set_room: int = 0
+
+    node: int = 0
+    node_seed: int = 0
+    rows: Int32s
+    """The node's rows, the last repeated to fill whole lanes."""
+    centres: Floats
+    weight_scale: float = 0.0
+    target_scale: float = 0.0
+    column: int = 0
+    wants_every_key: bool = False
+    positions_node: int = 0
+
+    plant: int = 0
+    split_node: int = 0
+    write_tree: int = 0
+    summarise: int = 0
+    read_sparse: int = 0
+    order_levels: int = 0
+    write_levels: int = 0
+    bucket_by_sorting: int = 0
+    score_medians: int = 0
+    summarise_medians: int = 0

@@ -1,0 +1,94 @@
+"""The one model behind every tree estimator."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weald.model.nodes import NODE, Nodes
+from weald.runtime.arrays import Floats, IntMatrix, Words
+
+Criterion = Literal["squared_error", "absolute_error", "poisson", "gini", "entropy"]
+Combine = Literal["mean", "sum"]
+Link = Literal["identity"]
+
+
+class TreeArrays(NamedTuple):
+    """The arrays of one tree, or of many end to end. Inner nodes' statistics follow from the leaves'."""
+
+    nodes: Nodes
+    entry_slots: Words
+    entry_values: Floats
+    category_sets: Words
+    leaf_weights: NDArray[Any]
+    """In node order. Integers where the weights are only counts."""
+    leaf_impurities: Floats
+    """For the leaves flagged IMPURE. The others' is zero."""
+    node_values: Floats
+    """Nodes by slots. Empty unless the leaves do not determine them, as with medians."""
+    node_impurities: Floats
+    """One for each node. Likewise."""
+
+    @classmethod
+    def allocate(cls, **lengths: int) -> TreeArrays:
+        dtypes = {"nodes": NODE, "entry_slots": np.uint32, "category_sets": np.uint32}
+        return cls(*(np.empty(lengths.get(name, 0), dtypes.get(name, np.float64)) for name in cls._fields))
+
+
+(
+    NODES,
+    ENTRY_SLOTS,
+    ENTRY_VALUES,
+    CATEGORY_SETS,
+    LEAF_WEIGHTS,
+    LEAF_IMPURITIES,
+    NODE_VALUES,
+    NODE_IMPURITIES,
+) = range(len(TreeArrays._fields))
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """A row's score is `baseline` plus its leaves, weighted by `tree_weights` and joined by `combine`.
+
+    The score has one slot for each class of each output, or for each numeric output.
+    """
+
+    arrays: TreeArrays
+    starts: IntMatrix
+    """Where each tree starts in each of the `arrays`, and in a last row where they end."""
+    tree_weights: Floats
+    baseline: Floats
+    n_columns: int
+    output_widths: tuple[int, ...]
+    criterion: Criterion
+    combine: Combine = "mean"
+    link: Link = "identity"
+
+    def __len__(self) -> int:
+        return len(self.tree_weights)
+
+    @property
+    def n_slots(self) -> int:
+        return len(self.baseline)
+
+    def part(self, first: int, last: int) -> Trees:
+        """The trees from `first` up to `last`, sharing this model's memory."""
+        bounds = zip(self.arrays, self.starts[first], self.starts[last], strict=True)
+        return replace(
+            self,
+            arrays=TreeArrays(*(array[start:stop] for array, start, stop in bounds)),
+            starts=self.starts[first : last + 1] - self.starts[first],
+            tree_weights=self.tree_weights[first:last],
+        )
+
+    def followed_by(self, later: Trees) -> Trees:
+        return replace(
+            later,
+            arrays=TreeArrays(*map(np.concatenate, zip(self.arrays, later.arrays, strict=True))),
+            starts=np.concatenate([self.starts[:-1], later.starts + self.starts[-1]]),
+            tree_weights=np.concatenate([self.tree_weights, later.tree_weights]),
+        )
