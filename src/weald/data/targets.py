@@ -88,26 +88,30 @@ def class_weights(
     """Each row's class weight, multiplied over the outputs. `sample_weight` only counts the classes."""
     if class_weight is None:
         return None
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return balanced_weights(labels, sample_weight)
     n_rows, n_outputs = labels.codes.shape
-    is_balanced = isinstance(class_weight, str) and class_weight == "balanced"
     tables = class_weight if isinstance(class_weight, list | tuple) else [class_weight]
-    if not is_balanced and (len(tables) != n_outputs or not all(isinstance(t, Mapping) for t in tables)):
+    if len(tables) != n_outputs or not all(isinstance(table, Mapping) for table in tables):
         form = "a dict" if n_outputs == 1 else f"a list of {n_outputs} dicts, one per output"
         raise ValueError(f"class_weight must be None, 'balanced' or {form}, not {class_weight!r}.")
     weights = np.ones(n_rows)
-    for output, (codes, classes) in enumerate(zip(labels.codes.T, labels.classes, strict=True)):
-        by_class = _balanced(codes, sample_weight) if is_balanced else _listed(tables[output], classes)
-        weights *= by_class[codes]
+    for table, codes, classes in zip(tables, labels.codes.T, labels.classes, strict=True):
+        weights *= _listed(table, classes)[codes]
     if not (weights if sample_weight is None else weights[sample_weight > 0]).any():
         raise ValueError(f"class_weight={class_weight!r} leaves every row with a weight of zero.")
     return weights
 
 
-def _balanced(codes: NDArray[np.int32], sample_weight: NDArray[np.float64] | None) -> NDArray[np.float64]:
-    totals = np.bincount(codes, sample_weight)
-    # A class without weight is absent, as its rows are.
-    share = totals.sum() / np.count_nonzero(totals)
-    return np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
+def balanced_weights(labels: Labels, sample_weight: NDArray[Any] | None) -> NDArray[np.float64]:
+    """The factor for each row that gives every class the same total, multiplied over the outputs."""
+    weights = np.ones(len(labels.codes))
+    for codes in labels.codes.T:
+        totals = np.bincount(codes, sample_weight)
+        # A class without weight is absent, as its rows are.
+        share = totals.sum() / np.count_nonzero(totals)
+        weights *= np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)[codes]
+    return weights
 
 
 def _listed(weight_of: Mapping[Any, float], classes: NDArray[Any]) -> NDArray[np.float64]:

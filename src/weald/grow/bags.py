@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from weald.runtime.arrays import Floats, Int32s, Ints
+from weald.runtime.arrays import Floats, Int32s, IntMatrix, Ints
 from weald.runtime.instructions import lowest_bit
 from weald.runtime.kernel import address_of, inline, kernel, run
 from weald.runtime.random import random_below, random_bits, random_fraction
@@ -117,14 +119,29 @@ class Bag(Struct):
         draw_bag(self, int(seed))
         return self.rows[: self.size], self.counts[: self.size]
 
-    def draw_indices(self, seed: int) -> Int32s:
-        """The rows of a bag, each as often as it was drawn."""
-        return np.repeat(*self.draw(seed))
+
+@dataclass(frozen=True, eq=False)
+class MemberBags:
+    """The bags of an ensemble: for each fit that added members, its plan and their seeds."""
+
+    stages: tuple[tuple[BagPlan, Ints], ...] = ()
+
+    def followed_by(self, plan: BagPlan, seeds: Ints) -> MemberBags:
+        return MemberBags((*self.stages, (plan, seeds)))
+
+    @property
+    def seeds(self) -> Ints:
+        return np.concatenate([seeds for _, seeds in self.stages])
+
+    def __iter__(self) -> Iterator[tuple[Int32s, Int32s]]:
+        """Each member's rows and counts, valid until the next member's."""
+        for plan, seeds in self.stages:
+            yield from map(Bag.following(plan).draw, seeds)
 
 
 def _weighted_draws(chances: Floats, stratum_starts: Ints) -> dict[str, Any]:
     cumulative, guide = np.empty(len(chances)), np.empty(len(chances), np.int32)
-    for start, stop in zip(stratum_starts[:-1], stratum_starts[1:], strict=True):
+    for start, stop in pairwise(stratum_starts):
         sums = np.cumsum(chances[start:stop])
         cumulative[start:stop] = sums / sums[-1]
         guide[start:stop] = start + np.searchsorted(
@@ -155,7 +172,7 @@ def _pick(bag: Bag, start: int, stop: int, seed: int, draw: int) -> int:
     unit = start + random_below(seed, draw, stop - start)
     if len(bag.cumulative):
         # The same random bits again: the fraction lies in the stretch that this guide entry begins.
-        fraction, unit = random_fraction(seed, draw), np.int64(bag.guide[unit])
+        fraction, unit = random_fraction(seed, draw), int(bag.guide[unit])
         while bag.cumulative[unit] <= fraction:
             unit += 1
     return unit
@@ -210,3 +227,19 @@ def _list_rows(bag: Bag) -> None:
                 size += 1
             bag.times_drawn[unit] = 0
     bag.size = size
+
+
+def draw_columns(seeds: Ints, n_columns: int, n_drawn: int, *, replace: bool = False) -> IntMatrix | None:
+    """Each member's columns, in order, or None if all get every column."""
+    if n_drawn > n_columns:
+        raise ValueError(f"max_features={n_drawn} is more than the {n_columns} features of X.")
+    if n_drawn == n_columns and not replace:
+        return None
+    bag, subsets = (
+        Bag.following(BagPlan(n_columns, n_drawn, replace)),
+        np.empty((len(seeds), n_drawn), np.int64),
+    )
+    for subset, seed in zip(subsets, seeds, strict=True):
+        # No member has a negative seed, so the columns are independent of the rows.
+        subset[:] = np.repeat(*bag.draw(~seed))
+    return subsets

@@ -52,7 +52,7 @@ def prepare_for(forest: Forest, table: Table, n_threads: int, *, is_lone: bool =
     return prepare_keys(table, ranked=not rules.random_cuts, also_by_row=passes > 32, n_threads=n_threads)
 
 
-def grow_forest(forest: Forest, keys: Keys, n_threads: int, advance: Advance) -> Trees:
+def grow_forest(forest: Forest, keys: Keys, n_threads: int, advance: Advance = lambda steps: None) -> Trees:
     n_trees, weigh_bag = len(forest.seeds), forest.weigh_bag
     if weigh_bag is None and _may_draw_a_row_too_often(forest.plan):
         weigh_bag = _counts_as_weights

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import threading
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from weald.model.nodes import FLAG_BITS, IMPURE, LEAF, WIDE, Nodes
 from weald.model.trees import ENTRY_SLOTS, ENTRY_VALUES, LEAF_IMPURITIES, LEAF_WEIGHTS, NODES, TreeArrays
@@ -111,10 +113,8 @@ class Collector:
     def add(self, first_tree: int, arrays: TreeArrays, starts: IntMatrix) -> None:
         with self._lock:
             if first_tree != self._n_joined:
-                self._early[first_tree] = (
-                    TreeArrays(*(_plain(array).copy().view(array.dtype) for array in arrays)),
-                    starts.copy(),
-                )
+                copies: list[Any] = [_plain(array).copy().view(array.dtype) for array in arrays]
+                self._early[first_tree] = TreeArrays(*copies), starts.copy()
                 return
             self._join(arrays, starts)
             while self._n_joined in self._early:
@@ -141,6 +141,6 @@ class Collector:
         self._n_joined = last
 
 
-def _plain(array: np.ndarray) -> np.ndarray:
+def _plain(array: NDArray[Any]) -> NDArray[Any]:
     """NumPy copies records field by field, and bytes at the speed of memory."""
     return array.view(np.uint8) if array.dtype.names else array

@@ -68,6 +68,14 @@ def write_set(sets: Words, start: int, levels: ReadOnly[Ints]) -> int:
     return 1 + n_words
 
 
+def read_set(sets: Words, start: int) -> NDArray[np.integer]:
+    """The levels in a set."""
+    words = sets[start + 1 : start + 1 + (sets[start] >> 1)]
+    if sets[start] & _IS_BITMAP:
+        return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
+    return words
+
+
 @inline
 def set_size(sets: ReadOnly[Words], start: int) -> int:
     return 1 + (sets[start] >> 1)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from weald.model.nodes import FLAG_BITS, IMPURE, LEAF, WIDE, Nodes
-from weald.model.trees import Trees
+from weald.model.trees import NODE_IMPURITIES, NODES, Trees
 from weald.runtime.arrays import FloatMatrix, Floats, Ints, ReadOnly, Words
 from weald.runtime.kernel import inline, kernel
 
@@ -58,10 +59,27 @@ def column_gains(tree: Trees) -> Floats:
     return gains.astype(np.float64, copy=False)
 
 
+def column_importances(trees: Trees) -> Floats:
+    """Each column's share of a tree's gains, averaged over the trees that gain anything."""
+    importances = np.zeros(trees.n_columns)
+    for tree, weight in zip(trees, trees.tree_weights, strict=True):
+        gains = column_gains(tree)
+        importances += weight * gains / (gains.sum() or 1)
+    return importances / (importances.sum() or 1)
+
+
+def with_impurities_stored(trees: Trees) -> Trees:
+    """The same trees, no longer relying on `criterion`, so that trees grown by another may join them."""
+    impurities = np.concatenate([node_statistics(tree).impurities for tree in trees])
+    starts = trees.starts.copy()
+    starts[:, NODE_IMPURITIES] = starts[:, NODES]
+    return replace(trees, arrays=trees.arrays._replace(node_impurities=impurities), starts=starts)
+
+
 def node_depths(trees: Trees) -> Ints:
     """The number of splits above each node of each tree."""
     depths = np.zeros(len(trees.arrays.nodes), np.int64)
-    _count_depths(trees.arrays.nodes, np.ascontiguousarray(trees.starts[:, 0]), depths)
+    _count_depths(trees.arrays.nodes, np.ascontiguousarray(trees.starts[:, NODES]), depths)
     return depths
 
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from weald.model.nodes import NODE, Nodes
-from weald.runtime.arrays import Floats, IntMatrix, Words
+from weald.model.nodes import FLAG_BITS, LEAF, NODE, Nodes
+from weald.runtime.arrays import Floats, IntMatrix, Ints, Words
 
 Criterion = Literal["squared_error", "absolute_error", "poisson", "gini", "entropy"]
-Combine = Literal["mean", "sum"]
+Combine = Literal["mean", "sum", "vote"]
 Link = Literal["identity"]
 
 
@@ -54,7 +55,8 @@ class TreeArrays(NamedTuple):
 class Trees:
     """A row's score is `baseline` plus its leaves, weighted by `tree_weights` and joined by `combine`.
 
-    The score has one slot for each class of each output, or for each numeric output.
+    The score has one slot for each class of each output, or for each numeric output. "vote" is a mean in
+    which a leaf counts as 1 for its likeliest class.
     """
 
     arrays: TreeArrays
@@ -71,6 +73,9 @@ class Trees:
     def __len__(self) -> int:
         return len(self.tree_weights)
 
+    def __iter__(self) -> Iterator[Trees]:
+        return (self.part(index, index + 1) for index in range(len(self)))
+
     @property
     def n_slots(self) -> int:
         return len(self.baseline)
@@ -84,6 +89,16 @@ class Trees:
             starts=self.starts[first : last + 1] - self.starts[first],
             tree_weights=self.tree_weights[first:last],
         )
+
+    def on_columns(self, columns: Ints) -> Trees:
+        """The same trees for the table `X[:, columns]`, which must hold every column that they split on."""
+        places = np.zeros(self.n_columns, np.uint32)
+        places[columns] = np.arange(len(columns))
+        nodes = self.arrays.nodes.copy()
+        tags = nodes["tag"]
+        is_split = tags & LEAF == 0
+        tags[is_split] = places[tags[is_split] >> FLAG_BITS] << FLAG_BITS | tags[is_split] % 2**FLAG_BITS
+        return replace(self, arrays=self.arrays._replace(nodes=nodes), n_columns=len(columns))
 
     def followed_by(self, later: Trees) -> Trees:
         return replace(

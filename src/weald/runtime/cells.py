@@ -93,4 +93,4 @@ def locate(columns: ReadOnly[Columns], index: int) -> tuple[int, int, int]:
 
 @inline
 def locate_floats(vector: ReadOnly[Floats]) -> tuple[int, int, int]:
-    return np.int64(vector.ctypes.data), np.int64(8), np.int64(_FLOAT64)
+    return np.int64(vector.ctypes.data), np.int64(8), np.int64(_FLOAT64)  # type: ignore[return-value]

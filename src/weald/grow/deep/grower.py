@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,7 +63,7 @@ class Rules:
 class Target(NamedTuple):
     """Labels of one output as a vector of codes, or else a matrix with a column for each slot."""
 
-    values: NDArray[np.generic]
+    values: NDArray[Any]
     output_widths: tuple[int, ...]
 
     @classmethod

@@ -13,7 +13,7 @@ from weald.runtime.kernel import inline, kernel, run
 
 @inline
 def weight_of(work: Work, sample: int) -> float:
-    return work.goal.weights[row_of(sample)] if len(work.goal.weights) else float(sample >> COUNT_SHIFT)
+    return float(work.goal.weights[row_of(sample)] if len(work.goal.weights) else sample >> COUNT_SHIFT)
 
 
 @inline
@@ -61,12 +61,13 @@ def _count_classes(work: Work) -> None:
     n_present = 0
     for position in range(summary.start, summary.stop):
         sample = work.tree.samples[position]
-        label = summary.slots[n_present] = label_of(sample)
+        label: int = label_of(sample)
+        summary.slots[n_present] = label
         n_present += class_weights[label] == 0
         class_weights[label] += weight_of(work, sample)
     weight, impurity = 0.0, 0.0
     for entry in range(n_present):
-        weight += class_weights[summary.slots[entry]]
+        weight += float(class_weights[summary.slots[entry]])
     for entry in range(n_present):
         label = summary.slots[entry]
         share, class_weights[label] = class_weights[label] / weight, 0.0

@@ -1,0 +1,158 @@
+"""What every estimator shares: reading tables, seeds, threads, and a fit that is all or nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from numbers import Integral
+from typing import Any, ClassVar, TypeVar, cast
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from weald.data.schema import Schema, learn_schema
+from weald.data.table import Table
+from weald.estimators.parameters import one_of, parameter, with_parameters
+from weald.estimators.sklearn_private import validate_parameter_constraints
+from weald.model.trees import Trees
+from weald.runtime.arrays import Ints
+from weald.runtime.pool import count_threads
+
+TableLike = Any
+"""An array, a sparse matrix, or a pandas, Polars or Arrow table."""
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+View = TypeVar("View")
+
+# A view must not refer to its key, or neither would ever be freed: `Trees.part` gives it a model of its own.
+_views: WeakKeyDictionary[Trees, Any] = WeakKeyDictionary()
+
+
+def all_or_nothing(fit: Fit) -> Fit:
+    """Check the parameters, forget the last fit unless warm starting, and put it back if this one fails.
+
+    So `fit` must replace fitted attributes, and never change them in place.
+    """
+
+    @wraps(fit)
+    def checked_fit(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        validate_parameter_constraints(
+            self._parameter_constraints, self.get_params(deep=False), type(self).__name__
+        )
+        before = dict(vars(self))
+        try:
+            if not getattr(self, "warm_start", False):
+                for name in filter(_is_fitted_attribute, before):
+                    delattr(self, name)
+            return fit(self, *arguments, **keywords)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Fit, checked_fit)
+
+
+def _is_fitted_attribute(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("__")
+
+
+def draw_seeds(random_state: Any, n_members: int) -> Ints:
+    """The first seeds are the same however many are drawn, so a warm start equals one larger fit."""
+    return check_random_state(random_state).randint(2**31 - 1, size=n_members).astype(np.int64)
+
+
+def as_configured(matrix: sparse.csr_array) -> Any:
+    """A sparse array or matrix, whichever scikit-learn is set to return."""
+    return matrix if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix(matrix)
+
+
+@with_parameters
+class Seeded:
+    random_state: Any = parameter(
+        None,
+        allows=["random_state"],
+        means="A seed or a RandomState. One seed gives one model, at any n_jobs.",
+    )
+
+
+@with_parameters
+class Threaded:
+    n_jobs: int | None = parameter(
+        None,
+        allows=[Integral, None],
+        means="The number of threads. None and -1 take every core that the process may use, -2 all but one.",
+    )
+    verbose: int = parameter(0, allows=["verbose"], means="Above 0, show a progress bar with the time left.")
+
+
+@with_parameters
+class TreeEstimator(Seeded, BaseEstimator):
+    """An estimator whose fit is a `Trees` model over the columns of a `Schema`."""
+
+    categorical_features: Any = parameter(
+        "from_dtype",
+        allows=["array-like", one_of("from_dtype"), None],
+        means="Which columns are categories: those of text or a category type, none, or the ones given by a "
+        "mask, positions or names.",
+    )
+
+    _attributes: ClassVar = {
+        "n_features_in_": "The number of columns at fit.",
+        "feature_names_in_": "Their names, if they had any.",
+        "is_categorical_": "A mask of the category columns, or None if there are none.",
+    }
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.schema_.n_columns
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        if self.schema_.names is None:
+            raise AttributeError(f"{type(self).__name__} was fitted without feature_names_in_.")
+        return self.schema_.names
+
+    @property
+    def is_categorical_(self) -> NDArray[np.bool_] | None:
+        return self.schema_.is_categorical
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _learn_table(self, X: TableLike) -> Table:
+        """Read the table of a fit. A warm start reads it as the first fit did."""
+        if self.__sklearn_is_fitted__():
+            return self._read_table(X)
+        self.schema_: Schema
+        self.schema_, table = learn_schema(X, self.categorical_features)
+        return table
+
+    def _read_table(self, X: TableLike) -> Table:
+        self._fitted_model()
+        return self.schema_.read(X, type(self).__name__)
+
+    def _fitted_model(self) -> Trees:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        self.model_: Trees
+        return self.model_
+
+    def _count_threads(self) -> int:
+        return count_threads(getattr(self, "n_jobs", None))
+
+    def _view(self, make: Callable[[], View]) -> View:
+        """Make a view of the model once for each fit. It is kept outside the estimator, so nothing saves it."""
+        model = self._fitted_model()
+        if model not in _views:
+            _views[model] = make()
+        return _views[model]

@@ -1,0 +1,124 @@
+"""What all ensembles of independently grown trees share."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from weald.data.table import Table
+from weald.estimators.base import TableLike, Threaded, TreeEstimator, as_configured, draw_seeds
+from weald.estimators.parameters import count_from, parameter, with_parameters
+from weald.estimators.tree import SingleTree
+from weald.estimators.views import Members
+from weald.grow.bags import MemberBags
+from weald.grow.forest import Forest, grow_forest, prepare_for
+from weald.model.statistics import with_impurities_stored
+from weald.model.trees import NODES, Trees
+from weald.predict.leaves import find_leaves, find_paths
+from weald.runtime.arrays import Int32s, IntMatrix, Ints
+from weald.runtime.progress import progress
+
+
+@with_parameters
+class TreeEnsemble(Threaded, TreeEstimator):
+    n_estimators: int = parameter(100, allows=[count_from(1)], means="The number of trees.", kw_only=False)
+    warm_start: bool = parameter(
+        False, allows=["boolean"], means="Keep the trees of the last fit, and add more up to n_estimators."
+    )
+
+    _attributes: ClassVar = {
+        "estimator_": "An unfitted tree with the members' parameters.",
+        "estimators_": "The trees, as a read-only sequence of estimators.",
+        "estimators_samples_": "The rows that each tree drew.",
+    }
+
+    @property
+    def estimators_(self) -> Members[SingleTree]:
+        return self._view(self._members)
+
+    @property
+    def estimators_samples_(self) -> list[Int32s]:
+        return [np.repeat(rows, counts) for rows, counts in self.bags_]
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[SingleTree]:
+        return iter(self.estimators_)
+
+    def __bool__(self) -> bool:
+        # `estimator or default` must not ask an unfitted ensemble for its length.
+        return True
+
+    def _new_seeds(self) -> Ints:
+        """A seed for each tree that this fit is to add."""
+        n_grown = len(self.model_) if self.__sklearn_is_fitted__() else 0
+        if self.n_estimators < n_grown:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} is below the {n_grown} trees that warm_start=True keeps. "
+                "Raise it, or set warm_start=False."
+            )
+        if self.n_estimators == n_grown:
+            warnings.warn("Warm-start fitting without increasing n_estimators adds no trees.", stacklevel=4)
+        return draw_seeds(self.random_state, self.n_estimators)[n_grown:]
+
+    def _add_trees(self, forest: Forest, table: Table, template: SingleTree) -> None:
+        if not len(forest.seeds):
+            return
+        n_threads = self._count_threads()
+        with progress(type(self).__name__, len(forest.seeds), self.verbose) as advance:
+            trees = self._finish_trees(
+                grow_forest(forest, prepare_for(forest, table, n_threads), n_threads, advance)
+            )
+        bags = MemberBags()
+        if self.__sklearn_is_fitted__():
+            earlier = (
+                self.model_
+                if self.model_.criterion == trees.criterion
+                else with_impurities_stored(self.model_)
+            )
+            trees, bags = earlier.followed_by(trees), self.bags_
+        self.model_, self.estimator_ = trees, template
+        self.bags_: MemberBags = bags.followed_by(forest.plan, forest.seeds)
+
+    def _finish_trees(self, trees: Trees) -> Trees:
+        return trees
+
+    def _template(self, tree_class: type[SingleTree], **settings: Any) -> SingleTree:
+        """An unfitted tree with the parameters that it shares with this ensemble."""
+        shared = tree_class._parameter_constraints.keys() - {"class_weight", "random_state"}
+        own = {name: value for name, value in self.get_params(deep=False).items() if name in shared}
+        return tree_class(**own | settings)
+
+    def _members(self) -> Members[SingleTree]:
+        model, schema, template = replace(self.model_, combine="mean"), self.schema_, self.estimator_
+        seeds, classes = self.bags_.seeds, getattr(self, "classes_", None)
+        subsets = getattr(self, "estimators_features_", None)
+
+        def member(index: int) -> SingleTree:
+            tree = replace(model.part(index, index + 1), tree_weights=np.ones(1))
+            if subsets is None:
+                return template._as_member(tree, schema, seeds[index], classes)
+            return template._as_member(
+                tree.on_columns(subsets[index]), schema.select(subsets[index]), seeds[index], classes
+            )
+
+        return Members(len(model), member)
+
+
+class LeafFinder(TreeEnsemble):
+    def apply(self, X: TableLike) -> IntMatrix:
+        """Rows by trees: the node where each row ends."""
+        return find_leaves(self._fitted_model(), self._read_table(X), self._count_threads())
+
+    def decision_path(self, X: TableLike) -> tuple[Any, Ints]:
+        """A sparse matrix of rows by all trees' nodes, with a 1 where the row passes, and where each tree starts."""
+        paths = find_paths(self._fitted_model(), self._read_table(X), self._count_threads())
+        return as_configured(paths), self.model_.starts[:, NODES].copy()
