@@ -1,5 +1,6 @@
 """The names that weald takes from scikit-learn's private modules, in one place to mend when they move."""
 
+from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._param_validation import (
     HasMethods,
     Interval,
@@ -7,5 +8,14 @@ from sklearn.utils._param_validation import (
     StrOptions,
     validate_parameter_constraints,
 )
+from sklearn.utils._repr_html.estimator import _VisualBlock as VisualBlock
 
-__all__ = ["HasMethods", "Interval", "RealNotInt", "StrOptions", "validate_parameter_constraints"]
+__all__ = [
+    "HasMethods",
+    "Interval",
+    "RealNotInt",
+    "StrOptions",
+    "VisualBlock",
+    "safe_indexing",
+    "validate_parameter_constraints",
+]

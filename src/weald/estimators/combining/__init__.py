@@ -1,0 +1,1 @@
+"""Ensembles over any estimators: voting, bagging and stacking."""
