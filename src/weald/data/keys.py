@@ -45,7 +45,7 @@ def prepare_keys(table: Table, *, ranked: bool, also_by_row: bool, n_threads: in
         dtype = np.result_type(*{column.dtype for column in by_column.cells})
         del values
     row_bytes = table.n_columns * dtype.itemsize
-    if not also_by_row or row_bytes * table.n_rows <= _CACHE_BYTES:
+    if not also_by_row:
         return Keys(table, by_column, by_column, 0, ranked)
     has_values = not isinstance(by_column.cells, list)
     by_row = _copy(table if has_values else by_column, dtype, "C", n_threads)

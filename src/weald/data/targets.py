@@ -77,6 +77,10 @@ def read_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
         raise ValueError(
             f"Negative values in sample_weight are not allowed, but row {row} has {weights[row]}."
         )
+    if weights.max() > 1e290:
+        raise ValueError(
+            f"sample_weight holds {weights.max()}, and sums overflow above 1e290. Scale it down."
+        )
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one row needs a weight above zero.")
     return weights

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from weald.grow.deep.gains import TIE
-from weald.grow.deep.state import Work, channel_rows, count_channels
+from weald.grow.deep.state import Work, channel_rows, count_channels, row_of
 from weald.model.nodes import MISSING_LEFT, write_set
+from weald.runtime.cells import cell, locate
 from weald.runtime.kernel import inline, kernel
-from weald.runtime.lanes import splat, store
 from weald.runtime.random import random_fraction
 from weald.runtime.sorting import add_pair, sort_pairs
 
@@ -33,36 +33,41 @@ def order_levels(work: Work) -> None:
         levels.weights[level], levels.squared_weights[level] = 0, 0.0
     sort_pairs(pairs)
     for place in range(len(present)):
-        present[place] = pairs.numbers[place]
-        levels.scores[present[place]] = place
+        levels.scores[pairs.numbers[place]] = place
+    keys = tally.keys[tally.key_start :]
     for position in range(tally.n_rows):
-        if tally.keys[position] >= 0:
-            tally.keys[position] = levels.scores[int(tally.keys[position])]
-    store(tally.keys, tally.n_rows, splat(tally.keys[0]))
+        if keys[position] >= 0:
+            keys[position] = levels.scores[int(keys[position])]
     tally.lowest_key, tally.highest_key = 0.0, len(present) - 1
 
 
 @kernel
 def write_levels(work: Work) -> None:
-    """Point the node to the set of levels that its cut sends the other way from missing values."""
-    tree, levels, pairs = work.tree, work.levels, work.pairs
-    node, n_left = tree.nodes[work.node], min(int(work.split.cut) + 1, levels.count)
-    start, stop = (n_left, levels.count) if node["tag"] & MISSING_LEFT else (0, n_left)
-    pairs.count = 0
-    for place in range(start, stop):
-        add_pair(pairs, levels.present[place], levels.present[place])
+    """Point a node that was just parted to the set of levels that went the other way from missing values."""
+    tree, pairs, is_listed = work.tree, work.pairs, work.levels.weights
+    node, column = tree.nodes[work.node], locate(work.source.keys_by_row, work.column)
+    side = (node["middle"], node["stop"]) if node["tag"] & MISSING_LEFT else (node["start"], node["middle"])
+    count = 0
+    for position in range(side[0], side[1]):
+        level = int(cell(row_of(tree.samples[position]), column))
+        pairs.keys[count], pairs.numbers[count] = level, level
+        count += not is_listed[level]
+        is_listed[level] = 1
+    pairs.count = count
     sort_pairs(pairs)
+    for index in range(count):
+        is_listed[pairs.numbers[index]] = 0
     node["number"] = tree.n_set_words
-    tree.n_set_words += write_set(tree.category_sets, tree.n_set_words, pairs.numbers[: pairs.count])
+    tree.n_set_words += write_set(tree.category_sets, tree.n_set_words, pairs.numbers[:count])
 
 
 @inline
 def _weigh_levels(work: Work) -> None:
     tally, levels = work.tally, work.levels
-    count = 0
+    keys, count = tally.keys[tally.key_start :], 0
     for position in range(tally.n_rows):
-        if tally.keys[position] >= 0:
-            level = levels.present[count] = int(tally.keys[position])
+        if keys[position] >= 0:
+            level = levels.present[count] = int(keys[position])
             weight = tally.amounts[0, position] >> tally.row_bits
             count += levels.weights[level] == 0
             levels.weights[level] += weight
@@ -80,14 +85,14 @@ def _score_levels(work: Work) -> None:
     tally, levels = work.tally, work.levels
     present, shift = levels.present[: levels.count], tally.row_bits if tally.n_layers == 1 else 0
     smoothing = _SMOOTHING_ROWS * tally.weight / tally.n_rows
-    spread, noise, widest = 0.0, 0.0, -1.0
+    keys, spread, noise, widest = tally.keys[tally.key_start :], 0.0, 0.0, -1.0
     # Of two classes, either says all.
     for channel in range(tally.n_layers > 1 or tally.n_runs == 2, count_channels(tally)):
         start, stop, amounts = channel_rows(tally, channel)
         mean = (tally.totals[channel] >> shift) / tally.weight
         for position in range(start, stop):
-            if tally.keys[position] >= 0:
-                level, amount = int(tally.keys[position]), amounts[position] >> shift
+            if keys[position] >= 0:
+                level, amount = int(keys[position]), amounts[position] >> shift
                 levels.sums[level] += amount
                 levels.squares[level] += amount * (
                     amount - 2 * mean * (tally.amounts[0, position] >> tally.row_bits)

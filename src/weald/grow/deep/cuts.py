@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from weald.data.thresholds import threshold_between
+from weald.grow.deep.keys import tally_read
 from weald.grow.deep.state import Candidates, Tally, Work, channel_rows, count_channels
 from weald.model.nodes import FLAG_BITS, MISSING_LEFT
 from weald.runtime.arrays import Ints
@@ -33,13 +35,16 @@ from weald.runtime.sorting import add_pair, sort_pairs
 
 EXACT_ROWS = 4096
 """Trees of up to this many rows try every cut. No column gets more buckets than this."""
-_MIN_BUCKETS, _MAX_BUCKETS = 64, 2048
+_MIN_BUCKET_BITS, _MAX_BUCKET_BITS = 6, 11
 _PAIRWISE_ROWS, _EXACT_PAIRWISE_ROWS = 32, 96
+SPAN_A_ROW = 16
+MOST_ROWS_UNSORTED = SPAN_A_ROW * _EXACT_PAIRWISE_ROWS
+"""The ranks of a table of up to this many rows are never worth sorting."""
 
 # A histogram begins with a slot a lane for missing values, and the same for the lowest key, which is often
 # most of a column. Adding to one slot time after time would make each add wait for the last.
 _LOWEST_SLOTS, _FIRST_BUCKET = WIDTH, 2 * WIDTH
-HISTOGRAM_SLOTS = _FIRST_BUCKET + EXACT_ROWS + 2 * WIDTH
+HISTOGRAM_SLOTS = _FIRST_BUCKET + EXACT_ROWS + 32 * WIDTH
 
 
 @inline
@@ -47,17 +52,17 @@ def propose_best_cuts(work: Work, tally: Tally) -> None:
     """Every cut of a small node, and the edges of buckets in a large one."""
     candidates, n_rows, is_exact = work.candidates, tally.n_rows, work.tree.is_exact
     start, span = candidates.count, tally.highest_key - tally.lowest_key
-    has_integer_keys = work.source.has_integer_keys or work.source.n_levels[work.column] > 0
-    few_keys = has_integer_keys and span < 2 * n_rows
-    if n_rows <= (
-        _EXACT_PAIRWISE_ROWS if (is_exact or not has_integer_keys) and not few_keys else _PAIRWISE_ROWS
-    ):
+    if not work.source.has_integer_keys and not work.source.n_levels[work.column]:
+        span = np.inf
+    # Comparing pairs takes rows squared, buckets the span of the keys, and sorting rows times their logarithm.
+    if n_rows <= _PAIRWISE_ROWS or (n_rows <= _EXACT_PAIRWISE_ROWS and is_exact and span > n_rows**2 // 16):
         _cut_at_every_row(candidates, tally)
     else:
-        if has_integer_keys and not is_exact:
-            n_buckets = min(max(n_rows // count_channels(tally), _MIN_BUCKETS), _MAX_BUCKETS)
-            _bucket_evenly(candidates, tally, bit_length(int(span) // n_buckets))
-        elif has_integer_keys and span <= min(16 * n_rows, EXACT_ROWS):
+        if span < np.inf and not is_exact:
+            rows_a_channel = bit_length(n_rows) - bit_length(count_channels(tally))
+            bucket_bits = min(max(rows_a_channel, _MIN_BUCKET_BITS), _MAX_BUCKET_BITS)
+            _bucket_evenly(candidates, tally, max(bit_length(int(span)) - bucket_bits, 0))
+        elif span <= min(SPAN_A_ROW * n_rows, EXACT_ROWS):
             _bucket_evenly(candidates, tally, 0)
         else:
             run(work.bucket_by_sorting, work)
@@ -73,37 +78,41 @@ def propose_random_cut(work: Work, tally: Tally, seed: int) -> None:
     candidates, low, high = work.candidates, tally.lowest_key, tally.highest_key
     start = candidates.count
     missing_left = tally.has_missing & (low < high) & (random_bits(seed, 1) < 0)
-    cut = low
-    if low == -np.inf or high == np.inf:
-        low, high = _finite_range(tally)
-    if low < high:
-        fraction = random_fraction(seed, 0)
-        cut = max(low * (1 - fraction) + high * fraction, low)
-        cut = where(cut < high, cut, low)
+    if not 0 < high - low < np.inf:
+        low, high = _range_to_cut(tally)
+    fraction = random_fraction(seed, 0)
+    cut = low * (1 - fraction) + high * fraction
+    cut = where((low <= cut) & (cut < high), cut, low)
     for channel in range(count_channels(tally)):
-        candidates.left[channel, start] = tally.totals[channel] - _sum_beyond(
-            tally, channel, cut, missing_left
-        )
+        right = _sum_beyond(tally, channel, cut, missing_left)
+        candidates.left[channel, start] = tally.totals[channel] - right
     candidates.cuts[start], candidates.segments[start] = cut, start
     candidates.tags[start] = work.column << FLAG_BITS | missing_left
     candidates.count = start + 1
 
 
 @inline
-def _finite_range(tally: Tally) -> tuple[float, float]:
+def _range_to_cut(tally: Tally) -> tuple[float, float]:
+    """That of the finite keys if they differ, or else the one cut that parts them from the rest."""
     lows, highs = splat(np.inf), splat(-np.inf)
     for position in range(0, tally.n_rows, WIDTH):
-        key = load(tally.keys, position)
-        finite = where(key - key == 0, key, np.nan)
+        key = load(tally.keys[tally.key_start :], position)
+        finite = where((key - key == 0) & (counting_from(position) < tally.n_rows), key, np.nan)
         lows, highs = minimum(lows, finite), maximum(highs, finite)
-    return lowest(lows), highest(highs)
+    low, high = lowest(lows), highest(highs)
+    if low < high:
+        return low, high
+    if tally.lowest_key == tally.highest_key:
+        return np.inf, np.inf
+    cut = threshold_between(tally.lowest_key, low if low > tally.lowest_key else tally.highest_key)
+    return cut, cut
 
 
 @inline
 def _sum_beyond(tally: Tally, channel: int, cut: float, missing_left: bool) -> int:
     """A channel's sum over the rows that a cut sends right."""
     start, stop, amounts = channel_rows(tally, channel)
-    keys, sums = tally.keys, splat(0)
+    keys, sums = tally.keys[tally.key_start :], splat(0)
     for position in range(start, stop, WIDTH):
         key = load(keys, position)
         goes_right = (key > cut) | ((key != key) & (not missing_left))
@@ -114,7 +123,7 @@ def _sum_beyond(tally: Tally, channel: int, cut: float, missing_left: bool) -> i
 @inline
 def _cut_at_every_row(candidates: Candidates, tally: Tally) -> None:
     """Compare all pairs of rows. For few rows that beats any sorting, since nothing branches on a key."""
-    keys, first = tally.keys, candidates.count
+    keys, first = tally.keys[tally.key_start :], candidates.count
     for offset in range(0, tally.n_rows, WIDTH):
         cuts = load(keys, offset)
         store(candidates.cuts, first + offset, cuts)
@@ -130,7 +139,12 @@ def _cut_at_every_row(candidates: Candidates, tally: Tally) -> None:
 @inline
 def _bucket_evenly(candidates: Candidates, tally: Tally, shift: int) -> None:
     """The lowest key gets a bucket to itself, and each `2**shift` keys above it share one."""
-    keys, slots, low, first = tally.keys, candidates.slots, tally.lowest_key, candidates.count
+    keys, slots, low, first = (
+        tally.keys[tally.key_start :],
+        candidates.slots,
+        tally.lowest_key,
+        candidates.count,
+    )
     round_up = (1 << shift) - 1
     for position in range(0, tally.n_rows, WIDTH):
         key = load(keys, position)
@@ -146,13 +160,12 @@ def _bucket_evenly(candidates: Candidates, tally: Tally, shift: int) -> None:
 @kernel
 def bucket_by_sorting(work: Work) -> None:
     """Give each distinct key a bucket, or if there are too many, each few."""
-    is_lumped = len(work.source.sparse_starts) > 0 and not work.wants_every_key
-    tally, candidates, pairs = work.nonzeros if is_lumped else work.tally, work.candidates, work.pairs
-    pairs.count = 0
+    tally, candidates, pairs = tally_read(work), work.candidates, work.pairs
+    keys, pairs.count = tally.keys[tally.key_start :], 0
     for position in range(tally.n_rows):
         candidates.slots[position] = position % WIDTH
-        if tally.keys[position] == tally.keys[position]:
-            add_pair(pairs, tally.keys[position], position)
+        if keys[position] == keys[position]:
+            add_pair(pairs, keys[position], position)
     sort_pairs(pairs)
     n_distinct = 1
     for place in range(1, pairs.count):
@@ -168,11 +181,20 @@ def bucket_by_sorting(work: Work) -> None:
 
 @inline
 def _sum_buckets(candidates: Candidates, tally: Tally, first: int) -> None:
-    slots, histogram, n_buckets = candidates.slots, candidates.histogram, candidates.count - first
-    for channel in range(count_channels(tally)):
+    slots, n_buckets, n_channels = candidates.slots, candidates.count - first, count_channels(tally)
+    for channel in range(n_channels):
         start, stop, amounts = channel_rows(tally, channel)
-        for position in range(start, stop):
-            histogram[slots[position]] += amounts[position]
+        histogram = candidates.histograms[channel & 1]
+        if tally.n_layers == 1 or (channel == n_channels - 1 and not channel & 1):
+            for position in range(start, stop):
+                histogram[slots[position]] += amounts[position]
+        elif not channel & 1:
+            # Two layers at once, so that one's add proceeds while the other's waits.
+            next_histogram, next_amounts = candidates.histograms[1], tally.amounts[channel + 1]
+            for position in range(start, stop):
+                slot = slots[position]
+                histogram[slot] += amounts[position]
+                next_histogram[slot] += next_amounts[position]
         _drain(histogram, 0)
         left, carried = candidates.left[channel], splat(total(_drain(histogram, _LOWEST_SLOTS)))
         for bucket in range(0, n_buckets, WIDTH):
@@ -204,5 +226,5 @@ def _repeat_with_missing_left(candidates: Candidates, tally: Tally, start: int) 
             cuts = load(candidates.cuts, start + offset)
             store(candidates.cuts, stop + offset, cuts)
             store(left, stop + offset, where(cuts == cuts, load(left, start + offset) + missing, 0))
-    candidates.count = 2 * stop - start
+    candidates.count, candidates.key_starts[stop] = 2 * stop - start, candidates.key_starts[start]
     _close_segment(candidates, stop, candidates.tags[start] | MISSING_LEFT)

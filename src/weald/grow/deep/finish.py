@@ -7,7 +7,7 @@ import numpy as np
 from weald.data.thresholds import threshold_between
 from weald.grow.deep.gains import TIE
 from weald.grow.deep.sparse import sparse_cell
-from weald.grow.deep.state import ABSOLUTE, Sapling, Work, row_of
+from weald.grow.deep.state import Sapling, Work, row_of
 from weald.grow.deep.summary import predicted_value, summarise_node
 from weald.grow.writer import claim, end_tree, in_tree, write_leaf, write_node
 from weald.model.nodes import CATEGORY, FLAG_BITS, set_size
@@ -23,7 +23,8 @@ def write_tree(work: Work) -> None:
     tree, writer = work.tree, work.writer
     if work.limits.ccp_alpha > 0:
         _prune(tree, work.limits.ccp_alpha)
-    _look_up_thresholds(work)
+    if not work.limits.random_cuts:
+        _look_up_thresholds(work)
     # Pruning drops pairs of children, so each pair's new place is counted before its parent is written.
     places, n_kept = tree.frontier, 1
     for index in range(1, tree.n_nodes, 2):
@@ -33,7 +34,7 @@ def write_tree(work: Work) -> None:
         node = tree.nodes[index]
         if node["depth"] == _DROPPED:
             continue
-        if not node["child"] or work.limits.criterion == ABSOLUTE:
+        if not node["child"] or work.limits.describes_every_node:
             _summarise_within_bounds(work, index)
         if not node["child"]:
             _write_leaf(work, node, places[(index - 1) >> 1] + (index - 1 & 1) if index else 0)
@@ -73,8 +74,6 @@ def _look_up_thresholds(work: Work) -> None:
         column = node["tag"] >> FLAG_BITS
         if node["above"] < 0:
             node["number"] = np.inf
-        elif work.limits.random_cuts and node["number"] > -np.inf:
-            continue
         elif len(source.sparse_starts):
             below, above = (
                 sparse_cell(source, node["below"], column),
@@ -97,7 +96,7 @@ def _summarise_within_bounds(work: Work, index: int) -> None:
             summary.slots[n_slots - 1], summary.values[n_slots - 1] = n_slots - 1, bounded
     else:
         summarise_node(work, tree.nodes[index])
-    if work.limits.criterion == ABSOLUTE:
+    if work.limits.describes_every_node:
         writer.node_impurities[claim(writer, NODE_IMPURITIES, 1)] = summary.impurity
         values = writer.node_values[claim(writer, NODE_VALUES, n_slots) :]
         for slot in range(n_slots):

@@ -48,7 +48,7 @@ def score_candidates(work: Work) -> None:
             gain = load(candidates.gains, index)
         else:
             gain = _deviance_gain(work, index, left)
-        if len(limits.directions) and limits.criterion != ABSOLUTE:
+        if candidates.direction and limits.criterion != ABSOLUTE:
             allowed &= _means_are_monotonic(work, index, left)
         gain = where(allowed, gain, FORBIDDEN)
         store(candidates.gains, index, gain)
@@ -126,4 +126,5 @@ def _keep_first_reaching(work: Work, gain: float) -> None:
         first = minimum(first, where(load(candidates.gains, index) >= gain, order, first))
     winner = lowest(first) & (2**_INDEX_BITS - 1)
     split.cut, split.left_weight = candidates.cuts[winner], candidates.left_weights[winner]
-    split.tag = candidates.tags[candidates.segments[winner]]
+    segment = candidates.segments[winner]
+    split.tag, split.key_start = candidates.tags[segment], candidates.key_starts[segment]

@@ -12,12 +12,18 @@ from weald.data.keys import Keys
 from weald.grow.bags import Bag, BagPlan
 from weald.grow.deep import state
 from weald.grow.deep.categories import order_levels, write_levels
-from weald.grow.deep.cuts import EXACT_ROWS, HISTOGRAM_SLOTS, bucket_by_sorting
+from weald.grow.deep.cuts import (
+    EXACT_ROWS,
+    HISTOGRAM_SLOTS,
+    MOST_ROWS_UNSORTED,
+    SPAN_A_ROW,
+    bucket_by_sorting,
+)
 from weald.grow.deep.finish import write_tree
 from weald.grow.deep.growth import DONE, NEEDS_ROOM, grow_batch, plant
 from weald.grow.deep.medians import score_medians, summarise_medians
-from weald.grow.deep.sparse import read_sparse
-from weald.grow.deep.split import BATCH, split_node
+from weald.grow.deep.sparse import lump_sparse, spread_sparse
+from weald.grow.deep.split import BATCH, BATCH_KEYS, split_node
 from weald.grow.deep.summary import summarise
 from weald.grow.writer import Writer
 from weald.model.statistics import impurity_scale
@@ -26,6 +32,7 @@ from weald.runtime.arrays import Floats, Int32s, IntMatrix, Ints
 from weald.runtime.cells import describe_columns
 from weald.runtime.kernel import address_of
 from weald.runtime.lanes import WIDTH
+from weald.runtime.memory import aligned_empty, round_up
 from weald.runtime.pool import raise_if_cancelled
 from weald.runtime.sorting import Pairs
 
@@ -54,6 +61,11 @@ class Rules:
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
     directions: Ints | None = None
+
+    @property
+    def describes_every_node(self) -> bool:
+        """Medians, and values held within bounds, do not add up to their parent's."""
+        return self.criterion == "absolute_error" or self.directions is not None
 
     def most_leaves(self, n_rows: int) -> int:
         by_depth = 2 ** min(self.max_depth or 31, 31)
@@ -108,7 +120,7 @@ class DeepGrower:
         n_runs, n_layers = (min(n_slots, n_rows), 1) if has_labels else (1, 1 + n_slots)
         n_leaves, max_levels = rules.most_leaves(n_rows), int(table.n_levels.max())
         self._work = work = state.Work(
-            limits=_limits(rules, len(target.output_widths)),
+            limits=_limits(rules, len(target.output_widths), table.n_levels),
             source=_source(keys),
             goal=goal,
             bag=Bag.following(plan),
@@ -123,7 +135,7 @@ class DeepGrower:
             ),
             pairs=Pairs.with_room(n_rows),
             writer=_writer(max_trees, n_leaves, n_rows if has_labels else n_leaves * n_slots, n_slots, rules),
-            rows=np.empty(n_rows + WIDTH, np.int32),
+            rows=aligned_empty(n_rows + WIDTH, np.int32),
             centres=np.zeros(n_slots),
             plant=address_of(plant),
             split_node=address_of(split_node),
@@ -131,11 +143,13 @@ class DeepGrower:
             write_tree=address_of(write_tree),
         )
         # The rest is compiled only for the fits that can reach it.
-        if not rules.random_cuts and (not keys.are_integers or table.n_rows > 16 * 96):
+        if not rules.random_cuts and (not keys.are_integers or table.n_rows > MOST_ROWS_UNSORTED):
             work.bucket_by_sorting = address_of(bucket_by_sorting)
         if table.is_sparse:
+            work.positions, work.spread_sparse = np.zeros(table.n_rows, np.int32), address_of(spread_sparse)
+        if table.is_sparse and rules.criterion != "absolute_error":
             work.nonzeros = _tally(n_rows, n_runs, n_layers, work.tally.totals)
-            work.positions, work.read_sparse = np.zeros(table.n_rows, np.int32), address_of(read_sparse)
+            work.lump_sparse = address_of(lump_sparse)
         if max_levels:
             work.levels, work.set_room = _levels(max_levels), 2 * (2 + max_levels // 32)
             work.order_levels, work.write_levels = address_of(order_levels), address_of(write_levels)
@@ -170,7 +184,10 @@ class DeepGrower:
         return work.writer.take()
 
 
-def _limits(rules: Rules, n_outputs: int) -> state.Limits:
+def _limits(rules: Rules, n_outputs: int, n_levels: Ints) -> state.Limits:
+    is_apart = (n_levels > 0) & (not rules.random_cuts) | (rules.criterion == "absolute_error")
+    if rules.directions is not None:
+        is_apart |= rules.directions != 0
     limits = state.Limits(
         criterion=_CRITERIA[rules.criterion],
         impurity_scale=impurity_scale(rules.criterion, n_outputs),
@@ -184,6 +201,8 @@ def _limits(rules: Rules, n_outputs: int) -> state.Limits:
         min_weight_fraction=rules.min_weight_fraction,
         min_impurity_decrease=rules.min_impurity_decrease,
         ccp_alpha=rules.ccp_alpha,
+        describes_every_node=rules.describes_every_node,
+        is_scored_apart=is_apart.view(np.uint8),
     )
     if rules.directions is not None:
         limits.directions = rules.directions
@@ -224,8 +243,8 @@ def _sapling(n_rows: int, n_leaves: int, n_columns: int, rules: Rules) -> state.
 
 def _tally(n_rows: int, n_runs: int, n_layers: int, totals: Ints) -> state.Tally:
     return state.Tally(
-        keys=np.empty(n_rows + 2 * WIDTH),
-        amounts=np.empty((n_layers, n_rows + 2 * WIDTH), np.int64),
+        keys=aligned_empty(2 * round_up(BATCH_KEYS + n_rows + WIDTH)),
+        amounts=aligned_empty((n_layers, round_up(n_rows + WIDTH)), np.int64),
         run_starts=np.zeros(n_runs + 1, np.int64),
         totals=totals,
         n_layers=n_layers,
@@ -233,24 +252,27 @@ def _tally(n_rows: int, n_runs: int, n_layers: int, totals: Ints) -> state.Tally
 
 
 def _candidates(n_rows: int, n_channels: int, rules: Rules) -> state.Candidates:
-    most_cuts = 1 if rules.random_cuts else min(16 * n_rows, EXACT_ROWS) + 1
-    room = BATCH + 2 * most_cuts + 3 * WIDTH
-    cuts, gains = np.empty((2, room))
-    segments, tags, left_weights = np.empty((3, room), np.int64)
+    most_cuts = 1 if rules.random_cuts else min(SPAN_A_ROW * n_rows, EXACT_ROWS) + 1
+    room = round_up(BATCH + 2 * most_cuts + 3 * WIDTH)
+    cuts, gains = aligned_empty((2, room))
+    segments, tags, key_starts, left_weights = aligned_empty((4, room), np.int64)
+    histograms = aligned_empty((2, HISTOGRAM_SLOTS), np.int64)
+    histograms.fill(0)
     return state.Candidates(
         cuts=cuts,
-        left=np.empty((n_channels, room), np.int64),
+        left=aligned_empty((n_channels, room), np.int64),
         segments=segments,
         tags=tags,
+        key_starts=key_starts,
         left_weights=left_weights,
         gains=gains,
-        slots=np.empty(n_rows + WIDTH, np.int32),
-        histogram=np.zeros(HISTOGRAM_SLOTS, np.int64),
+        slots=aligned_empty(n_rows + WIDTH, np.int32),
+        histograms=histograms,
     )
 
 
 def _writer(n_trees: int, n_leaves: int, n_entries: int, n_slots: int, rules: Rules) -> Writer:
-    n_described = 2 * n_leaves * n_trees if rules.criterion == "absolute_error" else 0
+    n_described = 2 * n_leaves * n_trees if rules.describes_every_node else 0
     room = TreeArrays.allocate(
         nodes=2 * n_leaves * n_trees,
         entry_slots=(n_entries + n_leaves) * n_trees,

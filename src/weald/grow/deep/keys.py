@@ -11,17 +11,16 @@ from weald.runtime.lanes import WIDTH, bits, highest, lowest, maximum, minimum, 
 
 
 @inline
-def read_keys(work: Work, column: int, wants_every_key: bool) -> Tally:
-    """Give each of the node's rows its key in a column. A sparse column may lump its zeros, in another tally."""
+def read_keys(work: Work, column: int) -> Tally:
+    """Give each of the node's rows its key in a column. Returns the tally that holds them."""
     source, tally = work.source, work.tally
     work.column = column
     if len(source.sparse_starts):
-        work.wants_every_key = wants_every_key
-        run(work.read_sparse, work)
-        return tally if wants_every_key else work.nonzeros
+        run(work.lump_sparse or work.spread_sparse, work)
+        return tally_read(work)
 
     layout = source.keys_by_row if tally.n_rows <= source.max_rows_by_row else source.keys_by_column
-    located, rows, keys = locate(layout, column), work.rows, tally.keys
+    located, rows, keys = locate(layout, column), work.rows, tally.keys[tally.key_start :]
     lows, highs, missing = splat(np.inf), splat(-np.inf), splat(False)
     for position in range(0, tally.n_rows, WIDTH):
         key = gather(rows, position, located)
@@ -31,6 +30,12 @@ def read_keys(work: Work, column: int, wants_every_key: bool) -> Tally:
     if source.n_levels[column] and varies(tally):
         run(work.order_levels, work)
     return tally
+
+
+@inline
+def tally_read(work: Work) -> Tally:
+    """Where `read_keys` leaves them: a sparse column has a tally of its own, with its zeros lumped."""
+    return work.nonzeros if work.lump_sparse else work.tally
 
 
 @inline

@@ -59,7 +59,7 @@ def score_medians(work: Work) -> None:
         gain = whole - scratch.losses[_LEFT, n_left] - scratch.losses[_RIGHT, n_rows - n_left]
         # Many cuts gain exactly nothing here, and must tie in spite of the targets' rounding.
         gain = gain if gain > whole * 2.0**-36 else 0.0
-        if len(work.limits.directions) and 0 < n_left < n_rows:
+        if candidates.direction and 0 < n_left < n_rows:
             left, right = scratch.medians[_LEFT, n_left], scratch.medians[_RIGHT, n_rows - n_left]
             gain = gain if is_monotonic(work, left, right) else FORBIDDEN
         candidates.gains[index] = gain
@@ -84,10 +84,11 @@ def _rank_targets(work: Work) -> None:
 def _order_by_key(work: Work, missing_left: bool) -> None:
     """List the positions so that every candidate's left side comes first."""
     tally, pairs, order = work.tally, work.pairs, work.medians.order
+    keys = tally.keys[tally.key_start :]
     pairs.count = n_missing = 0
     for position in range(tally.n_rows):
-        if tally.keys[position] == tally.keys[position]:
-            add_pair(pairs, tally.keys[position], position)
+        if keys[position] == keys[position]:
+            add_pair(pairs, keys[position], position)
         else:
             order[n_missing if missing_left else tally.n_rows - 1 - n_missing] = position
             n_missing += 1
@@ -124,7 +125,7 @@ def _sweep(work: Work, side: int) -> None:
             scratch.losses[side, count + 1] += (
                 amount - 2 * amount_below - scaled * (weight - 2 * weight_below)
             )
-            if len(work.limits.directions):
+            if work.candidates.direction:
                 upper = scratch.targets[output, _last_within(scratch, n_rows, weight // 2)[0]]
                 scratch.medians[side, count + 1] = median / 2 + upper / 2
 

@@ -24,28 +24,26 @@ def sparse_cell(source: Source, row: int, column: int) -> float:
 
 
 @kernel
-def read_sparse(work: Work) -> None:
-    tally, pairs = work.tally, work.pairs
-    _find_nonzeros(work)
-    read = tally if work.wants_every_key else work.nonzeros
-    low, high = (0.0, 0.0) if pairs.count < tally.n_rows else (np.inf, -np.inf)
-    has_missing = False
+def spread_sparse(work: Work) -> None:
+    """Give every row of the tally its key."""
+    keys, pairs = work.tally.keys[work.tally.key_start :], work.pairs
+    _find_nonzeros(work, work.tally)
+    for position in range(0, work.tally.n_rows, WIDTH):
+        store(keys, position, splat(0.0))
     for index in range(pairs.count):
-        value = pairs.keys[index]
-        low, high, has_missing = minimum(low, value), maximum(high, value), has_missing | (value != value)
-    read.lowest_key, read.highest_key, read.has_missing = low, high, has_missing
-    if work.wants_every_key:
-        for position in range(0, tally.n_rows, WIDTH):
-            store(tally.keys, position, splat(0.0))
-        for index in range(pairs.count):
-            tally.keys[pairs.numbers[index]] = pairs.keys[index]
-        store(tally.keys, tally.n_rows, splat(tally.keys[0]))
-    elif pairs.count:
-        _lump_zeros(work, read)
+        keys[pairs.numbers[index]] = pairs.keys[index]
+
+
+@kernel
+def lump_sparse(work: Work) -> None:
+    """Fill `work.nonzeros`, unless the column is all zeros here."""
+    _find_nonzeros(work, work.nonzeros)
+    if work.pairs.count:
+        _lump_zeros(work, work.nonzeros)
 
 
 @inline
-def _find_nonzeros(work: Work) -> None:
+def _find_nonzeros(work: Work, read: Tally) -> None:
     """List their values and positions, by looking up each row or by walking the column, whichever is less."""
     source, pairs, rows, n_rows = work.source, work.pairs, work.rows, work.tally.n_rows
     start, stop = source.sparse_starts[work.column], source.sparse_starts[work.column + 1]
@@ -67,6 +65,12 @@ def _find_nonzeros(work: Work) -> None:
             pairs.keys[count], pairs.numbers[count] = value, position
             count += (rows[position] == row) & (value != 0)
     pairs.count = count
+    low, high = (0.0, 0.0) if count < n_rows else (np.inf, -np.inf)
+    has_missing = False
+    for index in range(count):
+        value = pairs.keys[index]
+        low, high, has_missing = minimum(low, value), maximum(high, value), has_missing | (value != value)
+    read.lowest_key, read.highest_key, read.has_missing = low, high, has_missing
 
 
 @inline

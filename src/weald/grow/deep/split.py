@@ -8,12 +8,15 @@ from weald.grow.deep.categories import NO_CREDIBILITY
 from weald.grow.deep.cuts import propose_best_cuts, propose_random_cut
 from weald.grow.deep.gains import FORBIDDEN, TIE, score_candidates
 from weald.grow.deep.keys import read_keys, varies
-from weald.grow.deep.state import ABSOLUTE, SQUARED, Work, row_of
+from weald.grow.deep.state import SQUARED, Work
 from weald.grow.deep.tally import tally_node
 from weald.model.nodes import CATEGORY, FLAG_BITS, MISSING_LEFT
+from weald.runtime.arrays import Ints
 from weald.runtime.kernel import inline, kernel, run
 from weald.runtime.lanes import (
     WIDTH,
+    bits,
+    convert,
     counting_from,
     highest,
     load,
@@ -25,8 +28,8 @@ from weald.runtime.lanes import (
 )
 from weald.runtime.random import random_below, random_bits
 
-BATCH = 256
-"""Candidates are scored once there are this many, which is while they are still in the nearest cache."""
+# Candidates are scored once they or their keys are this many, which is while both are in the nearest cache.
+BATCH, BATCH_KEYS = 256, 1024
 
 
 @kernel
@@ -51,87 +54,117 @@ def split_node(work: Work) -> None:
 @inline
 def _search(work: Work, start: int, stop: int) -> None:
     """Try `max_features` columns, and further ones for as long as none has been of any use."""
-    tree, limits, candidates = work.tree, work.limits, work.candidates
-    n_columns, is_absolute = len(tree.columns), limits.criterion == ABSOLUTE
-    is_constrained = len(limits.directions) > 0
-    work.split.gain = FORBIDDEN
-    n_drawn, n_wanted = 0, min(limits.max_features, n_columns)
-    draw, found = 0, False
-    while draw < n_wanted or candidates.count:
-        while n_drawn < n_wanted:
-            other = n_drawn + random_below(work.node_seed, n_drawn, n_columns - n_drawn)
-            tree.columns[n_drawn], tree.columns[other] = tree.columns[other], tree.columns[n_drawn]
-            n_drawn += 1
-        # A column whose gains are adjusted is scored apart from the others.
-        column = tree.columns[min(draw, n_columns - 1)]
-        is_apart = is_constrained or is_absolute or work.source.n_levels[column] > 0
-        if draw < n_wanted and not (is_apart and candidates.count):
-            candidates.credibility = 1.0
-            candidates.direction = limits.directions[column] if is_constrained else 0
-            found |= _propose(work, column, draw, start, stop) and candidates.credibility > NO_CREDIBILITY
-            draw += 1
-            if found and stop - start == 2 and not is_constrained:
-                # Every cut parts two rows alike, and a tie goes to the first.
-                draw = n_wanted
-            n_wanted += not found and draw == n_wanted < n_columns
-        if candidates.count and (is_apart or draw == n_wanted or candidates.count >= BATCH):
+    candidates, split, n_columns = work.candidates, work.split, len(work.tree.columns)
+    split.gain, split.key_start = FORBIDDEN, 0
+    draw, n_drawn, n_wanted, found = 0, 0, min(work.limits.max_features, n_columns), False
+    while draw < n_wanted:
+        _draw_columns(work, n_drawn, n_wanted)
+        n_drawn = n_wanted
+        draw = _propose_batch(work, draw, n_wanted, start, stop)
+        if candidates.count:
+            found |= candidates.credibility > NO_CREDIBILITY
             score_candidates(work)
+        if stop - start == 2 and split.gain > 0:
+            # Every cut parts two rows alike, and a tie goes to the first.
+            return
+        n_wanted += not found and draw == n_wanted < n_columns
 
 
 @inline
-def _propose(work: Work, column: int, draw: int, start: int, stop: int) -> bool:
-    """Add a column's candidates. Returns False if it is constant here, which the node's subtree then knows."""
-    constant_in = work.tree.constant_in
-    if (constant_in[column, 0] <= start) & (stop <= constant_in[column, 1]):
-        return False
-    tally = read_keys(work, column, work.limits.criterion == ABSOLUTE)
-    if not varies(tally):
-        constant_in[column, 0], constant_in[column, 1] = start, stop
-        return False
-    if work.limits.random_cuts:
-        propose_random_cut(work, tally, random_bits(work.node_seed, -1 - draw))
-    else:
-        propose_best_cuts(work, tally)
-    return True
+def _draw_columns(work: Work, first: int, last: int) -> None:
+    columns, seed = work.tree.columns, work.node_seed
+    for draw in range(first, last):
+        other = draw + random_below(seed, draw, len(columns) - draw)
+        columns[draw], columns[other] = columns[other], columns[draw]
+
+
+@inline
+def _propose_batch(work: Work, draw: int, n_wanted: int, start: int, stop: int) -> int:
+    """Add the candidates of the next few columns that are drawn. Returns the draw to go on from."""
+    candidates, limits, constant_in = work.candidates, work.limits, work.tree.constant_in
+    candidates.credibility, candidates.direction = 1.0, 0
+    # The keys of the best split so far stay in their half, for the partition.
+    half = len(work.tally.keys) // 2
+    first_key = key_start = where(work.split.key_start < half, half, 0)
+    most_keys = 1 if stop - start == 2 else BATCH_KEYS
+    while draw < n_wanted and candidates.count < BATCH and key_start - first_key < most_keys:
+        column = work.tree.columns[draw]
+        is_apart = limits.is_scored_apart[column]
+        if is_apart and candidates.count:
+            break
+        draw += 1
+        if (constant_in[column, 0] <= start) & (stop <= constant_in[column, 1]):
+            continue
+        work.tally.key_start = candidates.key_starts[candidates.count] = key_start
+        tally = read_keys(work, column)
+        if not varies(tally):
+            constant_in[column, 0], constant_in[column, 1] = start, stop
+            continue
+        if limits.random_cuts:
+            propose_random_cut(work, tally, random_bits(work.node_seed, -draw))
+        else:
+            propose_best_cuts(work, tally)
+        key_start += (stop - start + WIDTH - 1) & -WIDTH
+        if is_apart:
+            candidates.direction = limits.directions[column] if len(limits.directions) else 0
+            break
+    return draw
 
 
 @inline
 def _apply_split(work: Work, node: np.void) -> None:
     split, tally = work.split, work.tally
-    column = split.tag >> FLAG_BITS
-    read_keys(work, column, True)
+    work.column, tally.key_start = split.tag >> FLAG_BITS, split.key_start
+    if len(work.source.sparse_starts):
+        run(work.spread_sparse, work)
     node["tag"], node["number"] = split.tag, split.cut
-    if not tally.has_missing and 2 * (split.left_weight >> tally.row_bits) > tally.weight:
-        node["tag"] |= MISSING_LEFT
-    _partition(work, node)
-    if work.source.n_levels[column]:
+    samples = work.tree.samples[node["start"] :]
+    if not work.limits.random_cuts:
+        node["below"], node["above"] = _rows_beside_cut(work)
+    n_left, has_missing = _partition(work, samples)
+    node["middle"] = node["start"] + n_left
+    left_is_heavier = 2 * (split.left_weight >> tally.row_bits) > tally.weight
+    node["tag"] |= where(left_is_heavier & (not has_missing), MISSING_LEFT, 0)
+    if work.source.n_levels[work.column]:
         node["tag"] |= CATEGORY
         run(work.write_levels, work)
 
 
 @inline
-def _partition(work: Work, node: np.void) -> None:
-    """Move the samples that go left to the front, in order, and note the rows on either side of the cut."""
-    samples, spill, keys = work.tree.samples[node["start"] :], work.tree.spill, work.tally.keys
-    n_rows, cut, missing_left = work.tally.n_rows, work.split.cut, node["tag"] & MISSING_LEFT != 0
+def _rows_beside_cut(work: Work) -> tuple[int, int]:
+    """A row with the highest key at or below the cut, and one with the lowest above it, or -1."""
+    keys, cut = work.tally.keys[work.tally.key_start :], work.split.cut
+    below_keys, above_keys, below, above = splat(-np.inf), splat(np.inf), splat(-1), splat(-1)
+    for position in range(0, work.tally.n_rows, WIDTH):
+        key, row = load(keys, position), convert(load(work.rows, position), np.int64)
+        inside = counting_from(position) < work.tally.n_rows
+        nearer = inside & (key <= cut) & (key >= below_keys)
+        below_keys, below = where(nearer, key, below_keys), where(nearer, row, below)
+        nearer = inside & (key > cut) & (key <= above_keys)
+        above_keys, above = where(nearer, key, above_keys), where(nearer, row, above)
+    return (
+        highest(where(below_keys == highest(below_keys), below, -1)),
+        highest(where(above_keys == lowest(above_keys), above, -1)),
+    )
+
+
+@inline
+def _partition(work: Work, samples: Ints) -> tuple[int, bool]:
+    """Move the samples that go left to the front, in order. Returns how many, and if any key was missing."""
+    spill, keys, n_rows = work.tree.spill, work.tally.keys[work.tally.key_start :], work.tally.n_rows
+    cut, missing_left = work.split.cut, work.split.tag & MISSING_LEFT != 0
     # Whole lanes are written, so the samples that follow the node must be put back.
     following = load(samples, n_rows)
-    below_keys, above_keys, below, above = splat(-np.inf), splat(np.inf), splat(-1), splat(-1)
-    n_left, n_right = 0, 0
+    n_left, n_right, any_missing = 0, 0, splat(False)
     for position in range(0, n_rows, WIDTH):
         key, sample = load(keys, position), load(samples, position)
         inside = counting_from(position) < n_rows
-        goes_left = inside & ((key <= cut) | ((key != key) & missing_left))
+        missing = inside & (key != key)
+        goes_left = (inside & (key <= cut)) | (missing & missing_left)
         n_left += store_chosen(samples, n_left, sample, goes_left)
         n_right += store_chosen(spill, n_right, sample, inside ^ goes_left)
-        nearer = inside & (key <= cut) & (key >= below_keys)
-        below_keys, below = where(nearer, key, below_keys), where(nearer, sample, below)
-        nearer = inside & (key > cut) & (key <= above_keys)
-        above_keys, above = where(nearer, key, above_keys), where(nearer, sample, above)
+        any_missing |= missing
     for position in range(0, n_right, WIDTH):
         store(samples, n_left + position, load(spill, position))
     store(samples, n_rows, following)
-    node["middle"] = node["start"] + n_left
-    below_sample = highest(where(below_keys == highest(below_keys), below, -1))
-    above_sample = highest(where(above_keys == lowest(above_keys), above, -1))
-    node["below"], node["above"] = row_of(below_sample), where(above_sample < 0, -1, row_of(above_sample))
+    return n_left, bits(any_missing) != 0

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from weald.grow.bags import Bag
 from weald.grow.writer import Writer
-from weald.runtime.arrays import FloatMatrix, Floats, Int32s, IntMatrix, Ints, Words
+from weald.runtime.arrays import Bytes, FloatMatrix, Floats, Int32s, IntMatrix, Ints, Words
 from weald.runtime.cells import Columns
 from weald.runtime.kernel import inline
 from weald.runtime.lanes import Lanes
@@ -49,6 +49,10 @@ class Limits(Struct):
     min_weight_fraction: float
     min_impurity_decrease: float
     ccp_alpha: float
+    describes_every_node: bool
+    """Whether inner nodes' values are written, since the leaves' would not add up to them."""
+    is_scored_apart: Bytes
+    """For each column, whether its gains are adjusted, so that its candidates cannot share a batch."""
     directions: Ints = EMPTY
     """For each column, 1 or -1 if the prediction must rise or fall with it."""
 
@@ -87,10 +91,12 @@ class Tally(Struct):
     """
 
     keys: Floats
+    """Room for several columns' keys. The one being read begins at `key_start`."""
     amounts: IntMatrix
     run_starts: Ints
     totals: Ints
     n_layers: int
+    key_start: int = 0
     n_runs: int = 0
     n_rows: int = 0
     row_bits: int = 0
@@ -122,11 +128,12 @@ class Candidates(Struct):
     segments: Ints
     """Where each candidate's segment begins."""
     tags: Ints
-    """At the beginning of a segment, the tag of the node that its cuts would make."""
+    key_starts: Ints
+    """At the beginning of a segment, the tag of the node that its cuts would make, and where its keys are."""
     left_weights: Ints
     gains: Floats
     slots: Int32s
-    histogram: Ints
+    histograms: IntMatrix
     count: int = 0
     direction: int = 0
     credibility: float = 1.0
@@ -138,6 +145,7 @@ class Split(Struct):
     gain: float = 0.0
     cut: float = 0.0
     tag: int = 0
+    key_start: int = 0
     left_weight: int = 0
 
 
@@ -197,7 +205,6 @@ class Levels(Struct):
     squares: Floats
     scores: Floats
     present: Ints
-    """The node's levels, in the order of their keys."""
     count: int = 0
 
 
@@ -250,14 +257,14 @@ class Work(Struct):
     weight_scale: float = 0.0
     target_scale: float = 0.0
     column: int = 0
-    wants_every_key: bool = False
     positions_node: int = 0
 
     plant: int = 0
     split_node: int = 0
     write_tree: int = 0
     summarise: int = 0
-    read_sparse: int = 0
+    lump_sparse: int = 0
+    spread_sparse: int = 0
     order_levels: int = 0
     write_levels: int = 0
     bucket_by_sorting: int = 0
