@@ -13,8 +13,8 @@ from weald.model.nodes import FLAG_BITS, LEAF, NODE, Nodes
 from weald.runtime.arrays import Floats, IntMatrix, Ints, Words
 
 Criterion = Literal["squared_error", "absolute_error", "poisson", "gini", "entropy"]
-Combine = Literal["mean", "sum", "vote"]
-Link = Literal["identity"]
+Combine = Literal["mean", "sum", "vote", "median"]
+Link = Literal["identity", "exp", "logistic", "double_logistic", "softmax"]
 
 
 class TreeArrays(NamedTuple):
@@ -56,7 +56,8 @@ class Trees:
     """A row's score is `baseline` plus its leaves, weighted by `tree_weights` and joined by `combine`.
 
     The score has one slot for each class of each output, or for each numeric output. "vote" is a mean in
-    which a leaf counts as 1 for its likeliest class.
+    which a leaf counts as 1 for its likeliest class. "median" has one slot, and takes the lowest value at
+    which the trees' weights, added in order of value, reach half their total.
     """
 
     arrays: TreeArrays
