@@ -89,7 +89,7 @@ class Schema:
             return Table(X, self._n_levels)
         cells, names = _open(X)
         if self.checks_names and names != self.column_names:
-            _report_names(names, self.column_names, owner)
+            report_names(names, self.column_names, owner)
         if cells.shape[1] != self.n_columns:
             raise ValueError(
                 f"X has {cells.shape[1]} features, but {owner} is expecting {self.n_columns} features "
@@ -266,7 +266,7 @@ def _join(kinds: Iterable[str]) -> str:
     return " and ".join(sorted(kinds))
 
 
-def _report_names(found: tuple[str, ...] | None, fitted: tuple[str, ...] | None, owner: str) -> None:
+def report_names(found: tuple[str, ...] | None, fitted: tuple[str, ...] | None, owner: str) -> None:
     """Warn if only one table has names, and raise if they differ, in the words that tools look for."""
     if found is None or fitted is None:
         has, had = ("has", "without") if fitted is None else ("does not have valid", "with")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import wraps
 from numbers import Integral
 from typing import Any, ClassVar, TypeVar, cast
@@ -31,6 +32,8 @@ View = TypeVar("View")
 
 # A view must not refer to its key, or neither would ever be freed: `Trees.part` gives it a model of its own.
 _views: WeakKeyDictionary[Trees, Any] = WeakKeyDictionary()
+thread_budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
+"""How many threads the ensemble at work allows each of its members."""
 
 
 def all_or_nothing(fit: Fit) -> Fit:
@@ -64,6 +67,19 @@ def _is_fitted_attribute(name: str) -> bool:
 def draw_seeds(random_state: Any, n_members: int) -> Ints:
     """The first seeds are the same however many are drawn, so a warm start equals one larger fit."""
     return check_random_state(random_state).randint(2**31 - 1, size=n_members).astype(np.int64)
+
+
+def threads_for(n_jobs: int | None) -> int:
+    """The threads that an estimator may use: those it asks for, within its ensemble's budget."""
+    wanted = count_threads(n_jobs)
+    return min(wanted, thread_budget.get() or wanted)
+
+
+def view_of(model: Trees, make: Callable[[], View]) -> View:
+    """Make a view of the model once for each fit. It is kept outside the estimator, so nothing saves it."""
+    if model not in _views:
+        _views[model] = make()
+    return _views[model]
 
 
 def as_configured(matrix: sparse.csr_array) -> Any:
@@ -148,11 +164,7 @@ class TreeEstimator(Seeded, BaseEstimator):
         return self.model_
 
     def _count_threads(self) -> int:
-        return count_threads(getattr(self, "n_jobs", None))
+        return threads_for(getattr(self, "n_jobs", None))
 
     def _view(self, make: Callable[[], View]) -> View:
-        """Make a view of the model once for each fit. It is kept outside the estimator, so nothing saves it."""
-        model = self._fitted_model()
-        if model not in _views:
-            _views[model] = make()
-        return _views[model]
+        return view_of(self._fitted_model(), make)

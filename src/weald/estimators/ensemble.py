@@ -1,16 +1,25 @@
-"""What all ensembles of independently grown trees share."""
+"""What all ensembles of independently fitted members share."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from weald.data.schema import Schema
 from weald.data.table import Table
-from weald.estimators.base import TableLike, Threaded, TreeEstimator, as_configured, draw_seeds
+from weald.estimators.base import (
+    Seeded,
+    TableLike,
+    Threaded,
+    TreeEstimator,
+    as_configured,
+    draw_seeds,
+    threads_for,
+)
 from weald.estimators.parameters import count_from, parameter, with_parameters
 from weald.estimators.tree import SingleTree
 from weald.estimators.views import Members
@@ -24,21 +33,24 @@ from weald.runtime.progress import progress
 
 
 @with_parameters
-class TreeEnsemble(Threaded, TreeEstimator):
-    n_estimators: int = parameter(100, allows=[count_from(1)], means="The number of trees.", kw_only=False)
+class Ensemble(Threaded, Seeded):
+    """Members that each follow from a seed. If they are trees, they are kept as one `model_`."""
+
+    n_estimators: int = parameter(100, allows=[count_from(1)], means="The number of members.", kw_only=False)
     warm_start: bool = parameter(
-        False, allows=["boolean"], means="Keep the trees of the last fit, and add more up to n_estimators."
+        False, allows=["boolean"], means="Keep the members of the last fit, and add more up to n_estimators."
     )
 
     _attributes: ClassVar = {
-        "estimator_": "An unfitted tree with the members' parameters.",
-        "estimators_": "The trees, as a read-only sequence of estimators.",
-        "estimators_samples_": "The rows that each tree drew.",
+        "estimator_": "An unfitted estimator with the members' parameters.",
+        "estimators_": "The members, as a read-only sequence of estimators.",
+        "estimators_samples_": "The rows that each member drew.",
     }
 
-    @property
-    def estimators_(self) -> Members[SingleTree]:
-        return self._view(self._members)
+    if TYPE_CHECKING:
+
+        @property
+        def estimators_(self) -> Sequence[Any]: ...
 
     @property
     def estimators_samples_(self) -> list[Int32s]:
@@ -50,7 +62,7 @@ class TreeEnsemble(Threaded, TreeEstimator):
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
 
-    def __iter__(self) -> Iterator[SingleTree]:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
 
     def __bool__(self) -> bool:
@@ -58,46 +70,44 @@ class TreeEnsemble(Threaded, TreeEstimator):
         return True
 
     def _new_seeds(self) -> Ints:
-        """A seed for each tree that this fit is to add."""
-        n_grown = len(self.model_) if self.__sklearn_is_fitted__() else 0
+        """A seed for each member that this fit is to add."""
+        n_grown = len(self.bags_.seeds) if hasattr(self, "bags_") else 0
         if self.n_estimators < n_grown:
             raise ValueError(
-                f"n_estimators={self.n_estimators} is below the {n_grown} trees that warm_start=True keeps. "
+                f"n_estimators={self.n_estimators} is below the {n_grown} members that warm_start=True keeps. "
                 "Raise it, or set warm_start=False."
             )
         if self.n_estimators == n_grown:
-            warnings.warn("Warm-start fitting without increasing n_estimators adds no trees.", stacklevel=4)
+            kind = "trees" if hasattr(self, "model_") else "members"
+            warnings.warn(f"Warm-start fitting without increasing n_estimators adds no {kind}.", stacklevel=4)
         return draw_seeds(self.random_state, self.n_estimators)[n_grown:]
 
     def _add_trees(self, forest: Forest, table: Table, template: SingleTree) -> None:
         if not len(forest.seeds):
             return
-        n_threads = self._count_threads()
+        n_threads = threads_for(self.n_jobs)
         with progress(type(self).__name__, len(forest.seeds), self.verbose) as advance:
             trees = self._finish_trees(
                 grow_forest(forest, prepare_for(forest, table, n_threads), n_threads, advance)
             )
         bags = MemberBags()
-        if self.__sklearn_is_fitted__():
+        self.model_: Trees
+        if hasattr(self, "bags_"):
             earlier = (
                 self.model_
                 if self.model_.criterion == trees.criterion
                 else with_impurities_stored(self.model_)
             )
             trees, bags = earlier.followed_by(trees), self.bags_
-        self.model_, self.estimator_ = trees, template
+        self.model_ = trees
+        self.estimator_: Any = template
         self.bags_: MemberBags = bags.followed_by(forest.plan, forest.seeds)
 
     def _finish_trees(self, trees: Trees) -> Trees:
         return trees
 
-    def _template(self, tree_class: type[SingleTree], **settings: Any) -> SingleTree:
-        """An unfitted tree with the parameters that it shares with this ensemble."""
-        shared = tree_class._parameter_constraints.keys() - {"class_weight", "random_state"}
-        own = {name: value for name, value in self.get_params(deep=False).items() if name in shared}
-        return tree_class(**own | settings)
-
     def _members(self) -> Members[SingleTree]:
+        self.schema_: Schema
         model, schema, template = replace(self.model_, combine="mean"), self.schema_, self.estimator_
         seeds, classes = self.bags_.seeds, getattr(self, "classes_", None)
         subsets = getattr(self, "estimators_features_", None)
@@ -111,6 +121,19 @@ class TreeEnsemble(Threaded, TreeEstimator):
             )
 
         return Members(len(model), member)
+
+
+@with_parameters
+class TreeEnsemble(Ensemble, TreeEstimator):
+    @property
+    def estimators_(self) -> Members[SingleTree]:
+        return self._view(self._members)
+
+    def _template(self, tree_class: type[SingleTree], **settings: Any) -> SingleTree:
+        """An unfitted tree with the parameters that it shares with this ensemble."""
+        shared = tree_class._parameter_constraints.keys() - {"class_weight", "random_state"}
+        own = {name: value for name, value in self.get_params(deep=False).items() if name in shared}
+        return tree_class(**own | settings)
 
 
 class LeafFinder(TreeEnsemble):

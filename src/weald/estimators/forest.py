@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable
-from numbers import Integral
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.metrics import r2_score
 
 from weald.data.targets import Labels, balanced_weights, class_weights
+from weald.estimators.bag_plans import weighing
+from weald.estimators.bagged import Bagged, BaggedClassifier, BaggedRegressor
 from weald.estimators.base import TableLike, all_or_nothing
 from weald.estimators.ensemble import LeafFinder
-from weald.estimators.growth import count_present
-from weald.estimators.out_of_bag import out_of_bag_scores
 from weald.estimators.parameters import count_from, one_of, parameter, with_parameters
 from weald.estimators.sklearn_private import Interval, RealNotInt
-from weald.estimators.supervised import Classifier, Examples, Regressor, Supervised, squeeze_output
+from weald.estimators.supervised import Classifier, Examples, Regressor, Supervised
 from weald.estimators.tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -32,7 +29,7 @@ from weald.runtime.arrays import FloatMatrix, Floats, Int32s
 
 
 @with_parameters
-class SupervisedForest(LeafFinder, Supervised):
+class SupervisedForest(Bagged, LeafFinder, Supervised):
     bootstrap: bool = parameter(
         True,
         allows=["boolean"],
@@ -45,90 +42,40 @@ class SupervisedForest(LeafFinder, Supervised):
         means="How many rows a bootstrap draws: a count, a fraction of the total weight, or None for as many "
         "as there are.",
     )
-    oob_score: bool | Callable[..., float] = parameter(
-        False,
-        allows=["boolean", callable],
-        means="Score each row with the trees that never drew it: by accuracy or R², or by a function of the "
-        "true and predicted values, which gets labels as their positions in classes_.",
-    )
 
     _tree_class: ClassVar[type[SingleTree]]
-    _attributes: ClassVar = {"oob_score_": "The out-of-bag score, if asked for."}
 
     @all_or_nothing
-    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Grow the trees. Rows of zero weight are absent."""
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Grow the trees. Rows of zero weight are absent. With `groups`, a bootstrap draws whole groups."""
         examples = self._read_examples(X, y, sample_weight, is_lone=False)
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError(
+                f"max_samples={self.max_samples!r} needs bootstrap=True: without it, trees get every row."
+            )
+        plan, carried = self._plan_bags(examples.answers, examples.weights, groups, by_chance=self.bootstrap)
         template = self._template(self._tree_class)
+        rules = self._rules(examples, random_cuts=template.splitter == "random")
         forest = Forest(
-            examples.target,
-            self._rules(examples, random_cuts=template.splitter == "random"),
-            self._plan_bags(examples),
-            self._new_seeds(),
-            weights=None if self.bootstrap else examples.weights,
-            weigh_bag=self._bag_weigher(examples),
+            examples.target, rules, plan, self._new_seeds(), **self._weighing(examples, carried, plan)
         )
         self._add_trees(forest, examples.table, template)
-        self._score_out_of_bag(examples)
+        self._judge(examples.table, examples.answers, examples.weights, plan)
         return self
 
-    def _plan_bags(self, examples: Examples) -> BagPlan:
-        n_rows, weights = examples.table.n_rows, examples.weights
-        if self.bootstrap:
-            return BagPlan(
-                n_rows, count_draws(self.max_samples, n_rows, weights), replace=True, chances=weights
-            )
-        if self.max_samples is not None or self.oob_score:
-            name = "oob_score" if self.oob_score else "max_samples"
-            raise ValueError(
-                f"{name}={getattr(self, name)!r} needs bootstrap=True: without it, trees get every row."
-            )
-        return BagPlan.everything(n_rows, weights)
-
-    def _bag_weigher(self, examples: Examples) -> Callable[[Int32s, Int32s], Floats] | None:
-        return None
-
-    def _score_out_of_bag(self, examples: Examples) -> None:
-        if not self.oob_score:
-            # After a warm start, the last fit's scores would describe another model.
-            for name in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
-                self.__dict__.pop(name, None)
-            return
-        scores = out_of_bag_scores(self.model_, self.bags_, examples.table, self._count_threads())
-        is_scored = ~np.isnan(scores[:, 0]) & (examples.weights is None or examples.weights > 0)
-        predictions = squeeze_output(self._keep_out_of_bag(scores)[is_scored])
-        metric = self.oob_score if callable(self.oob_score) else self._default_metric
-        self.oob_score_ = (
-            metric(squeeze_output(examples.answers[is_scored]), predictions) if is_scored.any() else np.nan
-        )
-
-    def _keep_out_of_bag(self, scores: FloatMatrix) -> NDArray[Any]:
-        """Store the out-of-bag scores, and return the predictions that they make."""
-        raise NotImplementedError
-
-    @staticmethod
-    def _default_metric(answers: NDArray[Any], predictions: NDArray[Any]) -> float:
-        raise NotImplementedError
-
-
-def count_draws(max_samples: float | None, n_rows: int, weights: Floats | None) -> int:
-    if max_samples is None:
-        return count_present(n_rows, weights)
-    if isinstance(max_samples, Integral):
-        return int(max_samples)
-    total = n_rows if weights is None else weights.sum()
-    n_draws = max(int(max_samples * total), 1)
-    if n_draws < max(10, n_rows ** (1 / 3)):
-        warnings.warn(
-            f"max_samples={max_samples} of a total weight of {total:g} draws only {n_draws} rows for each "
-            "member. Give it as a count to draw more.",
-            stacklevel=5,
-        )
-    return n_draws
+    def _weighing(self, examples: Examples, carried: Floats | None, plan: BagPlan) -> dict[str, Any]:
+        return weighing(carried, plan)
 
 
 @with_parameters
-class ForestClassifier(SupervisedForest, Classifier):
+class ForestClassifier(BaggedClassifier, SupervisedForest, Classifier):
     max_features: float | str | None = "sqrt"
     class_weight: Any = parameter(
         None,
@@ -137,25 +84,21 @@ class ForestClassifier(SupervisedForest, Classifier):
         "class the same total, or 'balanced_subsample' to do so within each bag. Multiplies sample_weight.",
     )
 
-    _attributes: ClassVar = {
-        "oob_decision_function_": "Out-of-bag probabilities: rows by classes, and by outputs if there are "
-        "several. NaN for a row that every tree drew."
-    }
-
     def _weigh_classes(self, labels: Labels, weights: Floats | None) -> Floats | None:
+        if self.balanced_bags and self.class_weight is not None:
+            raise ValueError(
+                f"balanced_bags=True already makes the classes equal. Drop class_weight={self.class_weight!r}."
+            )
         if self.class_weight != "balanced_subsample":
             return class_weights(self.class_weight, labels, weights)
         return None if self.bootstrap else balanced_weights(labels, weights)
 
-    def _bag_weigher(self, examples: Examples) -> Callable[[Int32s, Int32s], Floats] | None:
+    def _weighing(self, examples: Examples, carried: Floats | None, plan: BagPlan) -> dict[str, Any]:
         if self.class_weight != "balanced_subsample" or not self.bootstrap:
-            return None
-        codes, classes = examples.answers, self._classes_by_output()
-
-        def balance(rows: Int32s, counts: Int32s) -> Floats:
-            return counts * balanced_weights(Labels(codes[rows], classes), counts)
-
-        return balance
+            return weighing(carried, plan)
+        return {
+            "weigh_bag": partial(_balance_bag, Labels(examples.answers, self._classes_by_output()), carried)
+        }
 
     def _keep_out_of_bag(self, scores: FloatMatrix) -> NDArray[Any]:
         self.oob_decision_function_ = scores
@@ -165,21 +108,15 @@ class ForestClassifier(SupervisedForest, Classifier):
                 self.oob_decision_function_[:, : probabilities.shape[1], output] = probabilities
         return self._likeliest(scores)
 
-    @staticmethod
-    def _default_metric(answers: NDArray[Any], predictions: NDArray[Any]) -> float:
-        return float((answers == predictions).reshape(len(answers), -1).all(axis=1).mean())
+
+def _balance_bag(labels: Labels, carried: Floats | None, rows: Int32s, counts: Int32s) -> Floats:
+    weights = counts if carried is None else counts * carried[rows]
+    return weights * balanced_weights(Labels(labels.codes[rows], labels.classes), weights)
 
 
 @with_parameters
-class ForestRegressor(SupervisedForest, Regressor):
+class ForestRegressor(BaggedRegressor, SupervisedForest, Regressor):
     max_features: float | str | None = 1.0
-
-    _attributes: ClassVar = {"oob_prediction_": "Out-of-bag predictions. NaN for a row that every tree drew."}
-    _default_metric = staticmethod(r2_score)
-
-    def _keep_out_of_bag(self, scores: FloatMatrix) -> NDArray[Any]:
-        self.oob_prediction_ = squeeze_output(scores)
-        return scores
 
 
 @with_parameters
