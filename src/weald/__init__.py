@@ -1,5 +1,7 @@
 """Fast ensemble learning with scikit-learn's interface."""
 
+from weald.estimators.boosting.classic import GradientBoostingClassifier, GradientBoostingRegressor
+from weald.estimators.boosting.histogram import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from weald.estimators.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -22,6 +24,10 @@ __all__ = [
     "ExtraTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "IsolationForest",
     "RandomForestClassifier",
     "RandomForestRegressor",

@@ -1,0 +1,1 @@
+"""Gradient boosting, in its histogram form and its classic form."""

@@ -1,0 +1,1 @@
+"""The histogram grower: small trees on binned tables, grown best split first by all threads at once."""

@@ -1,0 +1,171 @@
+"""Find a node's best split in its histogram, eight features at a time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from weald.grow.histogram.fill import BIN, sum_bins
+from weald.grow.histogram.state import FOUND_SPACING, Part, Units, Work, count_of, node_of
+from weald.runtime.arrays import Ints
+from weald.runtime.instructions import Call, instruction
+from weald.runtime.kernel import inline, run
+from weald.runtime.lanes import (
+    WIDTH,
+    Lanes,
+    LanesType,
+    bits,
+    highest,
+    lane,
+    load,
+    maximum,
+    minimum,
+    splat,
+    to_float,
+    where,
+)
+from weald.runtime.random import random_below, random_bits
+
+# A gain that is this small a part of what the node gains without a split is rounding error.
+_NEGLIGIBLE = 2.0**-44
+
+
+@instruction(lambda pairs, first: LanesType(pairs.dtype))
+def _every_other(call: Call, pairs: Any, first: Any) -> Any:
+    order = ir.VectorType(ir.IntType(32), WIDTH)(list(range(0, BIN, 2)))
+    even = call.builder.shuffle_vector(pairs, pairs, order)
+    odd = call.builder.shuffle_vector(pairs, pairs, order.type(list(range(1, BIN, 2))))
+    return call.builder.select(call.builder.trunc(first, ir.IntType(1)), odd, even)
+
+
+@inline
+def _read_bin(cells: Ints, number: int) -> tuple[Lanes, Lanes]:
+    pairs = load(cells, number * BIN, BIN)
+    return _every_other(pairs, 0), _every_other(pairs, 1)
+
+
+@inline
+def best_value(units: Units, node: np.void, gradient: Lanes, hessian: Lanes) -> tuple[Lanes, Lanes]:
+    """The value within a node's bounds that suits some of its rows best, and twice the loss that it saves.
+
+    The hessian includes the L2 term.
+    """
+    pull = minimum(maximum(gradient, -units.l1), units.l1) - gradient
+    value = minimum(maximum(pull / hessian, node["lower"]), node["upper"])
+    return value, value * (2 * pull - hessian * value)
+
+
+@inline
+def scan(
+    part: Part, node: int, cells: Ints, n_bins: int, first_feature: int, directions: Lanes
+) -> tuple[Lanes, Lanes]:
+    """Each feature's best gain, and twice its cut, plus one if missing values go left."""
+    work = part.work
+    units, limits, grown = work.units, work.limits, work.tree.nodes[node]
+    count_bits, is_plain, l2 = units.count_bits, limits.is_plain, units.l2
+    counted, gradient = (1 << count_bits) - 1, float(grown["gradient"])
+    fewest, most = limits.min_rows_leaf, (grown["tally"] & counted) - limits.min_rows_leaf
+    hessian, least = (grown["tally"] >> count_bits) + 2 * l2, units.min_hessian + l2
+    only_cuts = _draw_cuts(part, node, cells, n_bins, first_feature) if limits.random_cuts else splat(0)
+    missing_gradients, missing_tallies = _read_bin(cells, 0)
+    best, cuts = splat(0.0), splat(0)
+    for missing_left in range(1 + (bits(missing_tallies != 0) != 0)):
+        gradients, tallies = missing_gradients * missing_left, missing_tallies * missing_left
+        for cut in range(1, n_bins):
+            more_gradients, more_tallies = _read_bin(cells, cut)
+            gradients, tallies = gradients + more_gradients, tallies + more_tallies
+            left, left_hessians = to_float(gradients), to_float(tallies >> count_bits) + l2
+            right, right_hessians = gradient - left, hessian - left_hessians
+            is_valid = (tallies & counted >= fewest) & (tallies & counted <= most)
+            is_valid &= minimum(left_hessians, right_hessians) >= least
+            if is_plain:
+                # The usual sum of two quotients, less a constant: one division, and no cancellation.
+                contrast = left * right_hessians - right * left_hessians
+                gains = contrast * contrast / (left_hessians * right_hessians)
+            else:
+                left_values, left_gains = best_value(units, grown, left, left_hessians)
+                right_values, right_gains = best_value(units, grown, right, right_hessians)
+                is_valid &= ((right_values - left_values) * directions >= 0) & (left_values != right_values)
+                is_valid &= (only_cuts == 0) | (only_cuts == cut)
+                gains = left_gains + right_gains
+            is_better = is_valid & (gains > best)
+            best, cuts = where(is_better, gains, best), where(is_better, 2 * cut + missing_left, cuts)
+    unsplit = best_value(units, grown, gradient, hessian - l2)[1]
+    best = best / hessian - unsplit * (l2 / hessian) if is_plain else best - unsplit
+    return where((cuts > 0) & (best > _NEGLIGIBLE * abs(unsplit)), best, 0.0), cuts
+
+
+@inline
+def _draw_cuts(part: Part, node: int, cells: Ints, n_bins: int, first_feature: int) -> Lanes:
+    """A cut for each feature, drawn from those that leave enough rows on both sides."""
+    work = part.work
+    counted, fewest = (1 << work.units.count_bits) - 1, work.limits.min_rows_leaf
+    most = (work.tree.nodes[node]["tally"] & counted) - fewest
+    counts, first, stop = splat(0), splat(1), splat(1)
+    for cut in range(1, n_bins):
+        counts += _read_bin(cells, cut)[1] & counted
+        first += where(counts < fewest, 1, 0)
+        stop += where(counts <= most, 1, 0)
+    seed = random_bits(work.step.seed, 2 * node + 1)
+    for offset in range(WIDTH):
+        n_choices = max(lane(stop - first, offset), 1)
+        part.lanes[offset] = lane(first, offset) + random_below(seed, first_feature + offset, n_choices)
+    return load(part.lanes, 0)
+
+
+@inline
+def search_group(part: Part, group: int, side: int) -> None:
+    work = part.work
+    node, first = node_of(work.step, side), group * WIDTH
+    histogram, eligible = work.histograms[work.tree.nodes[node]["histogram"]], work.eligible[side]
+    n_bins = 0
+    for place in range(first, first + WIDTH):
+        feature = work.bins.features[place]
+        part.lanes[place - first + WIDTH] = eligible[place] and not feature["is_category"]
+        if eligible[place] and feature["is_category"]:
+            part.side, part.feature = side, place
+            run(work.search_category, part)
+        elif eligible[place]:
+            n_bins = max(n_bins, feature["n_bins"])
+    if not n_bins:
+        return
+    cells = histogram[2 * work.bins.groups[group]["first_cell"] :]
+    gains, cuts = scan(part, node, cells, n_bins, first, load(work.limits.directions, first))
+    gains = where(load(part.lanes, WIDTH) != 0, gains, 0.0)
+    found, gain = work.found[FOUND_SPACING * part.number + side], highest(gains)
+    for offset in range(WIDTH):
+        if lane(gains, offset) == gain and is_better(work, gain, first + offset, found):
+            found["gain"], found["feature"] = gain, first + offset
+            found["cut"], found["missing_left"] = lane(cuts, offset) >> 1, lane(cuts, offset) & 1
+
+
+@inline
+def is_better(work: Work, gain: float, feature: int, rival: np.void) -> bool:
+    """Ties go to the earlier column, whoever searched it."""
+    if gain != rival["gain"] or gain <= 0:
+        return gain > rival["gain"]
+    return work.bins.features[feature]["column"] < work.bins.features[rival["feature"]]["column"]
+
+
+@inline
+def describe_split(work: Work, node: np.void, split: np.void) -> None:
+    """Sum the left side of a split of numbers."""
+    histogram, feature = work.histograms[node["histogram"]], work.bins.features[split["feature"]]
+    split["gradient"], split["tally"] = sum_bins(
+        histogram, feature, 1 - split["missing_left"], split["cut"] + 1
+    )
+    missing = histogram[2 * feature["first_cell"] + 1]
+    if not missing:
+        split["missing_left"] = is_left_heavier(work, node, split)
+    elif not split["missing_left"] and split["tally"] + missing == node["tally"]:
+        split["cut"] = feature["n_bins"] - 1
+
+
+@inline
+def is_left_heavier(work: Work, node: np.void, split: np.void) -> bool:
+    left, right = split["tally"], node["tally"] - split["tally"]
+    if len(work.rows.weights):
+        return left > right
+    return count_of(work.units, left) > count_of(work.units, right)

@@ -1,0 +1,217 @@
+"""What the kernels of the histogram grower share.
+
+A cell of a histogram is two integers, which one vector addition updates: a sum of gradients, and a *tally*
+that holds a sum of hessians above a count of rows. Integer sums are exact, so they depend neither on the
+order of the rows nor on who added them, and a parent less one child is exactly the other.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weald.data.bins import Features, Groups, Panels
+from weald.grow.gradients import Gradients
+from weald.grow.writer import Writer
+from weald.runtime.arrays import Bytes, FloatMatrix, Floats, Int32s, IntMatrix, Ints
+from weald.runtime.crew import Crew
+from weald.runtime.kernel import inline
+from weald.runtime.sorting import Pairs
+from weald.runtime.struct import EMPTY, Struct
+
+NONE = -1
+
+
+def _record(integers: str, floats: str) -> np.dtype[Any]:
+    fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
+    return np.dtype(fields, align=True)
+
+
+# A node's value lies between `lower` and `upper`. `histogram` is the number of its histogram, if it has one.
+GROWN = _record("gradient tally depth parent child histogram", "lower upper")
+# Bins from 1 to `cut` go left. `gradient` and `tally` are those of the left child.
+SPLIT = _record("feature cut missing_left gradient tally", "gain")
+GrownNodes = Annotated[NDArray[Any], GROWN, 1]
+Splits = Annotated[NDArray[Any], SPLIT, 1]
+
+
+class Binned(Struct):
+    """The fields of `Bins`."""
+
+    n_rows: int
+    n_cells: int
+    cuts: Floats
+    cut_starts: Ints
+    features: Features
+    groups: Groups
+    panels: Panels
+    by_column: Bytes
+    by_row: Bytes
+    listed_rows: Int32s
+    listed_bins: Int32s
+    row_starts: Ints
+    row_cells: Ints
+
+
+class Limits(Struct):
+    uses_hessians: bool
+    max_leaves: int
+    is_best_first: bool
+    max_depth: int
+    min_rows_split: int
+    min_rows_leaf: int
+    min_hessian: float
+    min_hessian_share: float
+    min_gain_share: float
+    l1: float
+    l2: float
+    max_value: float
+    random_cuts: bool
+    is_plain: bool
+    """Whether gains need no L1 term, bounds or random cuts."""
+    directions: Floats
+    """For each feature: 1 if predictions must rise with it, -1 if they must fall, or else 0."""
+    tree_share: float
+    node_share: float
+    max_interacting: int
+    interacting: Ints = EMPTY
+    """Sets of features that may share a branch, end to end."""
+    interacting_starts: Ints = EMPTY
+
+
+class Units(Struct):
+    """The scales of one tree's integers, and the limits in those units."""
+
+    count_bits: int
+    gradient_scale: float = 1.0
+    hessian_scale: float = 1.0
+    weight_scale: float = 1.0
+    last_scales: FloatMatrix
+    """Each slot's scales for its last tree, which nearly always suit the next."""
+    l1: float = 0.0
+    l2: float = 0.0
+    min_hessian: float = 0.0
+    min_gain: float = 0.0
+    noise: float = 0.0
+    """What a split gains on average if it has nothing to do with the gradients."""
+
+
+class Step(Struct):
+    """What the leader asks of the other threads."""
+
+    seed: int = 0
+    slot: int = 0
+    divided: int = NONE
+    """The node whose rows are to be divided between its children."""
+    filled: int = NONE
+    """The node whose histogram is to be filled from its rows."""
+    derived: int = NONE
+    """The node that inherits its parent's histogram, less that of `filled`."""
+    searched: int = 0
+    """Bit 0 asks for the best split of `filled`, bit 1 for that of `derived`."""
+
+
+class Sapling(Struct):
+    nodes: GrownNodes
+    splits: Splits
+    n_nodes: int = 0
+    level_sets: IntMatrix
+    """For each node that splits a category, a bit for each bin that goes the other way from missing values."""
+    frontier: Ints
+    """The leaves that have a split, the next to be made last."""
+    n_frontier: int = 0
+    spare_histograms: Ints
+    n_spare: int = 0
+    weights: Floats
+    losses: Floats
+    marks: Ints
+    candidates: Ints
+
+
+class Work(Struct):
+    bins: Binned
+    rows: Gradients
+    limits: Limits
+    units: Units
+    step: Step
+    tree: Sapling
+    writer: Writer
+    crew: Crew
+    shards: Ints
+    searchers: Ints
+    """The parts that share the rows, and those that share the features, as the crew takes them."""
+
+    pairs: Ints
+    """Each row's gradient and tally."""
+    stripe_sums: FloatMatrix
+    shard_sums: IntMatrix
+    histograms: IntMatrix
+    shard_histograms: IntMatrix
+    """Empty where searchers fill their own panels, from the rows of every shard."""
+
+    entries: IntMatrix
+    """For each shard, the rows of its nodes, as pairs of a block and a mask that is not empty."""
+    extents: IntMatrix
+    """For each shard and node, where its entries start and stop."""
+    listed: Int32s
+    listed_extents: IntMatrix
+    """Where each shard has listed its rows of the node to be filled, and how many entries it has used."""
+    goes_left: Ints
+    leaf_bytes: Bytes
+    row_leaves: Int32s
+    leaf_weights: IntMatrix
+
+    eligible: IntMatrix
+    """For the two nodes of a step and for the whole tree, whether each feature may be split."""
+    found: Splits
+    found_sets: IntMatrix
+    """Each searcher's best splits of the two nodes."""
+
+    quantise: int
+    advance_shard: int
+    advance_searcher: int
+    fill_panel: int
+    find_leaves: int
+    search_category: int = 0
+    choose_features: int = 0
+    divide_listed: int = 0
+
+
+class Part(Struct):
+    """One thread's share of the work, and its scratch."""
+
+    work: Work
+    number: int
+    start: int
+    stop: int
+    first_group: int
+    last_group: int
+    lanes: Ints
+
+    # Arguments for the kernels that are called by address.
+    panel: int = 0
+    shard: int = 0
+    side: int = 0
+    feature: int = 0
+
+    levels: Pairs = EMPTY
+    ordered: Ints = EMPTY
+    """The cells of a category's levels, in order, as the first feature of a group."""
+
+
+# Cells of `listed_extents`, and how far apart searchers keep their finds: on cache lines of their own.
+LISTED_START, LISTED_STOP, ENTRIES_USED = range(3)
+FOUND_SPACING = 4
+WHOLE_TREE = 2
+
+
+@inline
+def count_of(units: Units, tally: int) -> int:
+    return tally & ((1 << units.count_bits) - 1)
+
+
+@inline
+def node_of(step: Step, side: int) -> int:
+    return step.derived if side else step.filled
