@@ -71,7 +71,7 @@ def test_an_id_column_does_not_wreck_accuracy(kind, rows_per_id):
     plain, burdened = (
         log_loss(
             y[3000:],
-            kind(60, min_samples_leaf=5, random_state=0)
+            kind(60, max_features=2, min_samples_leaf=3, random_state=0)
             .fit(table[:3000], y[:3000])
             .predict_proba(table[3000:]),
         )

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from weald.data.table import Table
 from weald.runtime.pool import map_tasks
 
-_CACHE_BYTES = 2**20
+_CACHE_BYTES = 2**22
 _CELLS_IN_A_BLOCK = 2**17
 
 

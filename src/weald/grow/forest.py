@@ -20,8 +20,8 @@ from weald.runtime.arrays import Floats, Int32s, IntMatrix, Ints
 from weald.runtime.pool import share_tasks
 from weald.runtime.progress import Advance
 
-# About a millisecond of work: less is not worth a call from Python, let alone a thread.
-_CELLS_IN_A_BATCH = 400_000
+# About half a millisecond of work: less is not worth a call from Python, nor three times that a thread.
+_STEPS_IN_A_BATCH = 400_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,8 @@ class Forest:
 def prepare_for(forest: Forest, table: Table, n_threads: int, *, is_lone: bool = False) -> Keys:
     """Rank or rearrange the table only if the trees will read enough of it to repay that."""
     rules, n_rows = forest.rules, forest.plan.max_rows
-    passes = _cells_per_tree(forest, table) * len(forest.seeds) / (table.n_rows * table.n_columns)
+    share_of_columns = min(rules.max_features / table.n_columns, 1)
+    passes = len(forest.seeds) * _visits_per_tree(forest) / table.n_rows * share_of_columns
     # Large trees cut ranks a little differently from values, and must not depend on how many are grown.
     must_rank = not rules.random_cuts and n_rows > EXACT_ROWS and not is_lone
     if table.is_sparse or (passes < (8 if rules.random_cuts else 1) and not must_rank):
@@ -56,9 +57,9 @@ def grow_forest(forest: Forest, keys: Keys, n_threads: int, advance: Advance = l
     n_trees, weigh_bag = len(forest.seeds), forest.weigh_bag
     if weigh_bag is None and _may_draw_a_row_too_often(forest.plan):
         weigh_bag = _counts_as_weights
-    batch = (
-        1 if weigh_bag else min(math.ceil(_CELLS_IN_A_BATCH / _cells_per_tree(forest, keys.table)), n_trees)
-    )
+    # Tallying and parting a row cost about as much as reading two of its cells.
+    steps = _visits_per_tree(forest) * (min(forest.rules.max_features, keys.table.n_columns) + 2)
+    batch = 1 if weigh_bag else min(math.ceil(_STEPS_IN_A_BATCH / steps), n_trees)
     collector = Collector(n_trees, counts_only=forest.weights is None and weigh_bag is None)
 
     def grow_batches(numbers: Iterator[int]) -> None:
@@ -76,7 +77,7 @@ def grow_forest(forest: Forest, keys: Keys, n_threads: int, advance: Advance = l
             advance(len(starts) - 1)
 
     n_batches = math.ceil(n_trees / batch)
-    share_tasks(grow_batches, n_batches, n_threads if n_batches > 2 or batch == 1 else 1)
+    share_tasks(grow_batches, n_batches, n_threads if n_trees * steps > 3 * _STEPS_IN_A_BATCH else 1)
     widths = forest.target.output_widths
     return Trees(
         *collector.finish(),
@@ -88,11 +89,10 @@ def grow_forest(forest: Forest, keys: Keys, n_threads: int, advance: Advance = l
     )
 
 
-def _cells_per_tree(forest: Forest, table: Table) -> float:
-    """Roughly how many cells of the table one tree reads."""
+def _visits_per_tree(forest: Forest) -> float:
+    """Roughly how many rows all of a tree's nodes hold together."""
     n_rows = forest.plan.max_rows
-    depth = 1 + math.log2(forest.rules.most_leaves(n_rows))
-    return n_rows * depth * min(forest.rules.max_features, table.n_columns)
+    return n_rows * (1 + math.log2(forest.rules.most_leaves(n_rows)))
 
 
 def _may_draw_a_row_too_often(plan: BagPlan) -> bool:

@@ -128,7 +128,7 @@ class Collector:
     def _join(self, arrays: TreeArrays, starts: IntMatrix) -> None:
         first, last = self._n_joined, self._n_joined + len(starts) - 1
         self._starts[first : last + 1] = self._starts[first] + starts
-        bounds = zip(arrays, self._starts[first].tolist(), self._starts[last].tolist(), strict=True)
+        bounds: Any = zip(arrays, self._starts[first].tolist(), self._starts[last].tolist(), strict=True)
         for index, (batch, start, stop) in enumerate(bounds):
             joined = self._arrays[index]
             if stop > len(joined):

@@ -83,7 +83,7 @@ class Trees:
 
     def part(self, first: int, last: int) -> Trees:
         """The trees from `first` up to `last`, sharing this model's memory."""
-        bounds = zip(self.arrays, self.starts[first], self.starts[last], strict=True)
+        bounds: Any = zip(self.arrays, self.starts[first], self.starts[last], strict=True)
         return replace(
             self,
             arrays=TreeArrays(*(array[start:stop] for array, start, stop in bounds)),
@@ -102,9 +102,10 @@ class Trees:
         return replace(self, arrays=self.arrays._replace(nodes=nodes), n_columns=len(columns))
 
     def followed_by(self, later: Trees) -> Trees:
+        pairs: Any = zip(self.arrays, later.arrays, strict=True)
         return replace(
             later,
-            arrays=TreeArrays(*map(np.concatenate, zip(self.arrays, later.arrays, strict=True))),
+            arrays=TreeArrays(*map(np.concatenate, pairs)),
             starts=np.concatenate([self.starts[:-1], later.starts + self.starts[-1]]),
             tree_weights=np.concatenate([self.tree_weights, later.tree_weights]),
         )

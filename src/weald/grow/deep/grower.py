@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weald.data.keys import Keys
+from weald.data.table import Table
 from weald.grow.bags import Bag, BagPlan
 from weald.grow.deep import state
 from weald.grow.deep.categories import order_levels, write_levels
@@ -120,6 +121,7 @@ class DeepGrower:
         n_runs, n_layers = (min(n_slots, n_rows), 1) if has_labels else (1, 1 + n_slots)
         n_leaves, max_levels = rules.most_leaves(n_rows), int(table.n_levels.max())
         self._work = work = state.Work(
+            column_subsets=_columns_worth_drawing(table)[None],
             limits=_limits(rules, len(target.output_widths), table.n_levels),
             source=_source(keys),
             goal=goal,
@@ -171,8 +173,8 @@ class DeepGrower:
         work.seeds, work.member = seeds, 0
         if column_subsets is not None:
             work.column_subsets = column_subsets
-            if len(work.tree.columns) != column_subsets.shape[1]:
-                work.tree.columns = np.empty(column_subsets.shape[1], np.int64)
+        if len(work.tree.columns) != work.column_subsets.shape[1]:
+            work.tree.columns = np.empty(work.column_subsets.shape[1], np.int64)
         if row_leaves is not None:
             work.row_leaves = row_leaves
         while (status := grow_batch(work)) != DONE:
@@ -182,6 +184,14 @@ class DeepGrower:
                 work.tree.category_sets = np.resize(work.tree.category_sets, n_words)
                 work.writer.category_sets = np.resize(work.writer.category_sets, n_words)
         return work.writer.take()
+
+
+def _columns_worth_drawing(table: Table) -> Ints:
+    """An ID column has no level left, and would only take a draw from the others."""
+    is_worth = np.ones(table.n_columns, bool)
+    for column in np.flatnonzero(table.n_levels == 1).tolist():
+        is_worth[column] = not np.isnan(table.column(column)).all()
+    return np.flatnonzero(is_worth)
 
 
 def _limits(rules: Rules, n_outputs: int, n_levels: Ints) -> state.Limits:

@@ -73,9 +73,9 @@ def plant(work: Work) -> None:
         tree.samples[class_starts[label]] = tree.spill[index]
         class_starts[label] += 1
 
-    for place in range(len(tree.columns)):
-        column = work.column_subsets[work.member, place] if len(work.column_subsets) else place
-        tree.columns[place], tree.constant_in[column, 1] = column, 0
+    columns = work.column_subsets[min(work.member, len(work.column_subsets) - 1)]
+    for place in range(len(columns)):
+        tree.columns[place], tree.constant_in[columns[place], 1] = columns[place], 0
     root = tree.nodes[0]
     root["start"], root["stop"], root["depth"] = 0, bag.size, 0
     tree.seed, tree.weight, tree.is_exact = random_bits(seed, 0), weight, bag.size <= EXACT_ROWS

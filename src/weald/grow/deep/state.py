@@ -245,7 +245,8 @@ class Work(Struct):
     """If given, receives the leaf of each row in the last tree's bag."""
 
     seeds: Ints = EMPTY
-    column_subsets: IntMatrix = EMPTY
+    column_subsets: IntMatrix
+    """The columns that each member may draw, or one row for all."""
     member: int = 0
     set_room: int = 0
 
