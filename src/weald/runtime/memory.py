@@ -19,6 +19,12 @@ def aligned_empty(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -
     return np.ndarray(shape, dtype, buffer, offset=-buffer.ctypes.data % _CACHE_LINE)
 
 
+def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    array = aligned_empty(shape, dtype)
+    array.fill(0)
+    return array
+
+
 def round_up(length: int) -> int:
     """To whole lanes."""
     return -(-int(length) // WIDTH) * WIDTH
