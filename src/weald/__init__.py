@@ -1,7 +1,17 @@
 """Fast ensemble learning with scikit-learn's interface."""
 
+from weald.estimators.adaboost.classifier import AdaBoostClassifier
+from weald.estimators.adaboost.regressor import AdaBoostRegressor
 from weald.estimators.boosting.classic import GradientBoostingClassifier, GradientBoostingRegressor
 from weald.estimators.boosting.histogram import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from weald.estimators.combining.bagging import BaggingClassifier, BaggingRegressor
+from weald.estimators.combining.blending import blend
+from weald.estimators.combining.bootstrap_stacking import (
+    BootstrapStackingClassifier,
+    BootstrapStackingRegressor,
+)
+from weald.estimators.combining.stacking import StackingClassifier, StackingRegressor
+from weald.estimators.combining.voting import VotingClassifier, VotingRegressor
 from weald.estimators.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -15,9 +25,17 @@ from weald.estimators.tree import (
     ExtraTreeRegressor,
 )
 from weald.estimators.unsupervised import IsolationForest, RandomTreesEmbedding
+from weald.explain.compare import compare
+from weald.explain.majority import majority_accuracy
 
 __version__ = "0.1.0"
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "BootstrapStackingClassifier",
+    "BootstrapStackingRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreeClassifier",
@@ -32,4 +50,11 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "RandomTreesEmbedding",
+    "StackingClassifier",
+    "StackingRegressor",
+    "VotingClassifier",
+    "VotingRegressor",
+    "blend",
+    "compare",
+    "majority_accuracy",
 ]

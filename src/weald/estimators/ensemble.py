@@ -32,29 +32,13 @@ from weald.runtime.arrays import Int32s, IntMatrix, Ints
 from weald.runtime.progress import progress
 
 
-@with_parameters
-class Ensemble(Threaded, Seeded):
-    """Members that each follow from a seed. If they are trees, they are kept as one `model_`."""
-
-    n_estimators: int = parameter(100, allows=[count_from(1)], means="The number of members.", kw_only=False)
-    warm_start: bool = parameter(
-        False, allows=["boolean"], means="Keep the members of the last fit, and add more up to n_estimators."
-    )
-
-    _attributes: ClassVar = {
-        "estimator_": "An unfitted estimator with the members' parameters.",
-        "estimators_": "The members, as a read-only sequence of estimators.",
-        "estimators_samples_": "The rows that each member drew.",
-    }
+class MemberSequence:
+    """An ensemble can be indexed and iterated as its `estimators_` are."""
 
     if TYPE_CHECKING:
 
         @property
         def estimators_(self) -> Sequence[Any]: ...
-
-    @property
-    def estimators_samples_(self) -> list[Int32s]:
-        return [np.repeat(rows, counts) for rows, counts in self.bags_]
 
     def __len__(self) -> int:
         return len(self.estimators_)
@@ -68,6 +52,26 @@ class Ensemble(Threaded, Seeded):
     def __bool__(self) -> bool:
         # `estimator or default` must not ask an unfitted ensemble for its length.
         return True
+
+
+@with_parameters
+class Ensemble(MemberSequence, Threaded, Seeded):
+    """Members that each follow from a seed. If they are trees, they are kept as one `model_`."""
+
+    n_estimators: int = parameter(100, allows=[count_from(1)], means="The number of members.", kw_only=False)
+    warm_start: bool = parameter(
+        False, allows=["boolean"], means="Keep the members of the last fit, and add more up to n_estimators."
+    )
+
+    _attributes: ClassVar = {
+        "estimator_": "An unfitted estimator with the members' parameters.",
+        "estimators_": "The members, as a read-only sequence of estimators.",
+        "estimators_samples_": "The rows that each member drew.",
+    }
+
+    @property
+    def estimators_samples_(self) -> list[Int32s]:
+        return [np.repeat(rows, counts) for rows, counts in self.bags_]
 
     def _new_seeds(self) -> Ints:
         """A seed for each member that this fit is to add."""
@@ -108,19 +112,24 @@ class Ensemble(Threaded, Seeded):
 
     def _members(self) -> Members[SingleTree]:
         self.schema_: Schema
-        model, schema, template = replace(self.model_, combine="mean"), self.schema_, self.estimator_
-        seeds, classes = self.bags_.seeds, getattr(self, "classes_", None)
-        subsets = getattr(self, "estimators_features_", None)
+        classes, subsets = getattr(self, "classes_", None), getattr(self, "estimators_features_", None)
+        return tree_members(self.model_, self.schema_, self.estimator_, self.bags_.seeds, classes, subsets)
 
-        def member(index: int) -> SingleTree:
-            tree = replace(model.part(index, index + 1), tree_weights=np.ones(1))
-            if subsets is None:
-                return template._as_member(tree, schema, seeds[index], classes)
-            return template._as_member(
-                tree.on_columns(subsets[index]), schema.select(subsets[index]), seeds[index], classes
-            )
 
-        return Members(len(model), member)
+def tree_members(
+    model: Trees, schema: Schema, template: SingleTree, seeds: Ints, classes: Any, subsets: Any = None
+) -> Members[SingleTree]:
+    """The trees of a model as estimators, each on its own columns if there are `subsets`."""
+    model = replace(model, combine="mean", tree_weights=np.ones(len(model)))
+
+    def member(index: int) -> SingleTree:
+        tree = model.part(index, index + 1)
+        if subsets is None:
+            return template._as_member(tree, schema, seeds[index], classes)
+        columns = subsets[index]
+        return template._as_member(tree.on_columns(columns), schema.select(columns), seeds[index], classes)
+
+    return Members(len(model), member)
 
 
 @with_parameters

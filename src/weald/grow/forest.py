@@ -15,7 +15,7 @@ from weald.grow.deep.cuts import EXACT_ROWS
 from weald.grow.deep.grower import DeepGrower, Rules, Target
 from weald.grow.deep.state import MAX_COUNT
 from weald.grow.writer import Collector
-from weald.model.trees import Trees
+from weald.model.trees import TreeArrays, Trees
 from weald.runtime.arrays import Floats, Int32s, IntMatrix, Ints
 from weald.runtime.pool import share_tasks
 from weald.runtime.progress import Advance
@@ -78,14 +78,14 @@ def grow_forest(forest: Forest, keys: Keys, n_threads: int, advance: Advance = l
 
     n_batches = math.ceil(n_trees / batch)
     share_tasks(grow_batches, n_batches, n_threads if n_trees * steps > 3 * _STEPS_IN_A_BATCH else 1)
-    widths = forest.target.output_widths
+    return as_model(forest, keys.table, *collector.finish())
+
+
+def as_model(forest: Forest, table: Table, arrays: TreeArrays, starts: IntMatrix) -> Trees:
+    """The mean of some of a forest's trees."""
+    widths, tree_weights = forest.target.output_widths, np.ones(len(starts) - 1)
     return Trees(
-        *collector.finish(),
-        np.ones(n_trees),
-        np.zeros(sum(widths)),
-        keys.table.n_columns,
-        widths,
-        forest.rules.criterion,
+        arrays, starts, tree_weights, np.zeros(sum(widths)), table.n_columns, widths, forest.rules.criterion
     )
 
 

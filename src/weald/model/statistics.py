@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from weald.model.nodes import FLAG_BITS, IMPURE, LEAF, WIDE, Nodes
-from weald.model.trees import NODE_IMPURITIES, NODES, Trees
+from weald.model.trees import (
+    ENTRY_SLOTS,
+    ENTRY_VALUES,
+    LEAF_WEIGHTS,
+    NODE_IMPURITIES,
+    NODE_VALUES,
+    NODES,
+    Trees,
+)
 from weald.runtime.arrays import FloatMatrix, Floats, Ints, ReadOnly, Words
 from weald.runtime.kernel import inline, kernel
 
@@ -37,8 +46,7 @@ def node_statistics(tree: Trees) -> NodeStatistics:
     weights, impurities, gains = np.zeros((3, n_nodes))
     weights[is_leaf] = arrays.leaf_weights
     impurities[is_leaf & (tags & IMPURE != 0)] = arrays.leaf_impurities
-    values = np.zeros((n_nodes, tree.n_slots))
-    _spread_leaves(arrays.nodes, arrays.entry_slots, arrays.entry_values, values)
+    values = leaf_values(tree)
     is_logarithmic = tree.criterion in ("entropy", "poisson") and not len(arrays.node_impurities)
     scale = impurity_scale(tree.criterion, len(tree.output_widths))
     _merge_children(arrays.nodes, rows, weights, values, impurities, gains, is_logarithmic, scale)
@@ -49,6 +57,36 @@ def node_statistics(tree: Trees) -> NodeStatistics:
         losses = weights * impurities
         gains[~is_leaf] = np.maximum(losses[~is_leaf] - losses[left] - losses[left + 1], 0)
     return NodeStatistics(rows, weights, values, impurities, gains)
+
+
+def leaf_values(tree: Trees) -> FloatMatrix:
+    """Nodes by slots for one tree, with zeros at the splits."""
+    arrays = tree.arrays
+    values = np.zeros((len(arrays.nodes), tree.n_slots))
+    _spread_leaves(arrays.nodes, arrays.entry_slots, arrays.entry_values, values)
+    return values
+
+
+def with_leaves_mapped(trees: Trees, function: Callable[[FloatMatrix], FloatMatrix]) -> Trees:
+    """The same splits and weights, with each leaf's row of values replaced by `function` of it."""
+    nodes, starts = trees.arrays.nodes.copy(), trees.starts.copy()
+    is_leaf = nodes["tag"] & LEAF != 0
+    values = function(np.concatenate([leaf_values(tree) for tree in trees])[is_leaf])
+    width, first_leaves = values.shape[1], starts[:, LEAF_WEIGHTS]
+    n_entries = width if width > 1 else 0
+    places = np.arange(len(values)) - np.repeat(first_leaves[:-1], np.diff(first_leaves))
+    nodes["number"][is_leaf] = places * width if n_entries else values[:, 0]
+    nodes["link"][is_leaf] = n_entries
+    nodes["tag"][is_leaf] = (nodes["tag"][is_leaf] | WIDE) ^ (0 if n_entries else WIDE)
+    starts[:, ENTRY_SLOTS] = starts[:, ENTRY_VALUES] = first_leaves * n_entries
+    starts[:, NODE_VALUES] = 0
+    arrays = trees.arrays._replace(
+        nodes=nodes,
+        entry_slots=np.tile(np.arange(n_entries, dtype=np.uint32), len(values)),
+        entry_values=values[:, :n_entries].ravel(),
+        node_values=np.empty(0),
+    )
+    return replace(trees, arrays=arrays, starts=starts, baseline=np.zeros(width), output_widths=(width,))
 
 
 def column_gains(tree: Trees) -> Floats:

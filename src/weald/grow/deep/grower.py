@@ -162,6 +162,10 @@ class DeepGrower:
                 address_of(summarise_medians),
             )
 
+    def draw_from(self, plan: BagPlan) -> None:
+        """Follow another plan from now on, whose bags hold no more distinct rows than the first's could."""
+        self._work.bag = Bag.following(plan)
+
     def grow(
         self, seeds: Ints, column_subsets: IntMatrix | None = None, row_leaves: Int32s | None = None
     ) -> tuple[TreeArrays, IntMatrix]:

@@ -1,0 +1,65 @@
+"""AdaBoost for numbers: AdaBoost.R2 (Drucker, 1997)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from weald.estimators.adaboost.base import AdaBoost, Verdict
+from weald.estimators.adaboost.learners import Opinion
+from weald.estimators.base import TableLike, threads_for
+from weald.estimators.parameters import one_of, parameter, with_parameters
+from weald.estimators.tree import DecisionTreeRegressor
+from weald.predict.scores import predict_scores, weighted_medians
+from weald.runtime.arrays import Floats
+
+_LOSSES: dict[str, Any] = {
+    "linear": lambda share: share,
+    "square": np.square,
+    "exponential": lambda share: -np.expm1(-share),
+}
+
+
+@with_parameters
+class AdaBoostRegressor(RegressorMixin, AdaBoost):
+    """The weighted median of regressors, each fitted on a bootstrap that favours the rows with large errors."""
+
+    loss: str = parameter(
+        "linear",
+        allows=[one_of(*_LOSSES)],
+        means="How a row's error, as a share of the largest, counts: 'linear', 'square' or 'exponential'.",
+    )
+
+    _combine = "median"
+
+    def predict(self, X: TableLike) -> Floats:
+        """The members' weighted median for each row."""
+        check_is_fitted(self)
+        if hasattr(self, "model_"):
+            return predict_scores(self.model_, self._read_for_trees(X), threads_for(self.n_jobs))[:, 0]
+        return weighted_medians(np.hstack(list(self._ask_each(X))), self._says())
+
+    def staged_predict(self, X: TableLike) -> Iterator[Floats]:
+        """`predict` after each member."""
+        answers, says = np.hstack(list(self._ask_each(X))), self._says()
+        return (weighted_medians(answers[:, :count], says[:count]) for count in range(1, len(says) + 1))
+
+    def _base(self) -> Any:
+        return DecisionTreeRegressor(max_depth=3) if self.estimator is None else self.estimator
+
+    def _judge(self, opinion: Opinion, answers: NDArray[Any], weights: Floats) -> Verdict:
+        errors = np.abs(opinion.values[:, 0][opinion.choices] - answers) * (weights > 0)
+        losses = _LOSSES[self.loss](errors / (errors.max() or 1))
+        error = float((weights * losses).sum())
+        if error == 0:
+            return Verdict(0, 1)
+        if error >= 0.5:
+            return Verdict(error, 0)
+        say = self.learning_rate * math.log((1 - error) / error)
+        return Verdict(error, say, np.exp(say * (losses - losses.max())))
