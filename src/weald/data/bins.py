@@ -25,6 +25,7 @@ from weald.runtime.instructions import count_ones
 from weald.runtime.kernel import kernel
 from weald.runtime.lanes import WIDTH, bits, load, where
 from weald.runtime.masks import whole_blocks
+from weald.runtime.memory import aligned_empty
 from weald.runtime.pool import map_tasks
 
 
@@ -42,7 +43,9 @@ Features = Annotated[NDArray[Any], FEATURE, 1]
 Groups = Annotated[NDArray[Any], GROUP, 1]
 Panels = Annotated[NDArray[Any], PANEL, 1]
 
-_PANEL_WIDTH = 32
+PANEL_WIDTH = 32
+# How far apart the groups of a panel start.
+GROUP_CELLS = (MAX_BINS + 1) * WIDTH
 # With fewer rows than this, threads share the features and not the rows, and need narrow panels to do so.
 FEW_ROWS = 2**13
 _ROWS_IN_A_TILE = 128
@@ -83,8 +86,8 @@ def bin_tables(edges: Edges, tables: Sequence[Table], n_threads: int) -> Bins:
         features,
         groups,
         panels,
-        np.zeros(len(dense) * whole_blocks(n_rows), np.uint8),
-        np.empty(n_rows * panels["row_bytes"].sum(), np.uint8),
+        aligned_empty(len(dense) * whole_blocks(n_rows), np.uint8),
+        aligned_empty(whole_blocks(n_rows) * int(panels["row_bytes"].sum()), np.uint8),
         listed.rows,
         listed.bins,
         *_list_by_row(listed, features[-(-len(dense) // WIDTH) * WIDTH :], n_rows),
@@ -156,15 +159,15 @@ def _lay_out(edges: Edges, dense: Ints, listed: _Listed, n_rows: int) -> tuple[F
     groups, widest = np.zeros(len(features) // WIDTH, GROUP), features[::WIDTH]
     groups["n_cells"] = -(-widest["n_bins"] * widest["step"] // WIDTH) * WIDTH
     room, panels, start = groups["n_cells"].copy(), [], 0
-    panel_width = WIDTH if n_rows < FEW_ROWS else _PANEL_WIDTH
+    panel_width = WIDTH if n_rows < FEW_ROWS else PANEL_WIDTH
     for first in range(0, len(dense), panel_width):
         width = min(panel_width, len(dense) - first)
         first_group, last_group = first // WIDTH, -(-(first + width) // WIDTH)
-        room[first_group:last_group] = room[first_group]
+        room[first_group : last_group - 1] = GROUP_CELLS
         # Rows that never straddle a cache line are worth a little padding.
         padded = 1 << (width - 1).bit_length()
         panels.append((first_group, last_group, width, start, padded if padded <= 1.25 * width else width))
-        start += n_rows * panels[-1][-1]
+        start += whole_blocks(n_rows) * panels[-1][-1]
     if len(listed.columns):
         panels.append((n_dense_groups, len(groups), 0, 0, 0))
     groups["first_cell"] = np.cumsum(room) - room

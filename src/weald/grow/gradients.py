@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from weald.data.bins import FEW_ROWS
 from weald.runtime.arrays import FloatMatrix, Floats, Ints
 from weald.runtime.instructions import count_ones, lowest_bit
 from weald.runtime.kernel import kernel
 from weald.runtime.masks import BLOCK, pack, whole_blocks
+from weald.runtime.memory import aligned_zeros
 from weald.runtime.random import random_below, random_bits
 from weald.runtime.struct import EMPTY, Struct
 
 # Floats are summed within stripes and then across them, so that sums do not depend on the threads.
 STRIPE = 16 * BLOCK
-_CACHE_LINE = 64
 _CHANCE_BITS = 16
 
 
@@ -44,16 +45,8 @@ class Gradients(Struct):
         )
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Zeros that start on a cache line and share their last one with nothing else."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(n_bytes + 2 * _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + n_bytes].view(dtype).reshape(shape)
-
-
 def padded(values: NDArray[Any]) -> Floats:
-    longer = aligned_zeros((whole_blocks(len(values)),))
+    longer = aligned_zeros(whole_blocks(len(values)))
     longer[: len(values)] = values
     return longer
 
@@ -67,7 +60,7 @@ def shard_bounds(n_rows: int, n_threads: int) -> list[tuple[int, int]]:
     bounds = [
         min(n_stripes * shard // n_shards * STRIPE, whole_blocks(n_rows)) for shard in range(n_shards + 1)
     ]
-    return list(zip(bounds[:-1], bounds[1:], strict=True))
+    return list(pairwise(bounds))
 
 
 @kernel

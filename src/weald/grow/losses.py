@@ -179,7 +179,7 @@ def row_losses(kind: int, parameter: float, target: Lanes, score: Lanes, hessian
         return hessian
     excess = score - target
     size = maximum(excess, 0.0 - excess)
-    if kind == SQUARED or kind == HUBER:
+    if kind in (SQUARED, HUBER):
         squared = size if kind == SQUARED else minimum(size, parameter)
         return squared * (size - squared * 0.5)
     return size if kind == ABSOLUTE else size * where(excess > 0, 1 - parameter, parameter)

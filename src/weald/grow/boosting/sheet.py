@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weald.grow import losses
-from weald.grow.gradients import STRIPE, Gradients, aligned_zeros, padded, shard_bounds
+from weald.grow.gradients import STRIPE, Gradients, padded, shard_bounds
 from weald.grow.losses import SOFTMAX, Loss, derivatives, row_losses, weighted_quantile
 from weald.grow.writer import Writer
 from weald.model.trees import NODES
@@ -19,6 +19,7 @@ from weald.runtime.exponential import exp
 from weald.runtime.kernel import address_of, inline, kernel
 from weald.runtime.lanes import WIDTH, Lanes, load, maximum, splat, store, total, where
 from weald.runtime.masks import chosen_by, pack, unpack
+from weald.runtime.memory import aligned_empty, aligned_zeros
 from weald.runtime.struct import EMPTY, Struct
 
 
@@ -88,7 +89,7 @@ class Sheet:
             parameter=parameter,
             judging_parameter=parameter,
             target=padded(lesson.target),
-            scores=aligned_zeros(self.rows.gradients.shape),
+            scores=aligned_empty(self.rows.gradients.shape),
             rows=self.rows,
             training=self.training,
             validation=pack(lesson.validation),
@@ -98,7 +99,7 @@ class Sheet:
         )
         self.scores = state.scores[:, :n_rows].T
         """Rows by slots."""
-        self.scores[:] = start
+        self.scores[:], state.scores[:, n_rows:] = start, 0.0
         self._shards = [
             _Shard(sheet=state, start=first, stop=last) for first, last in shard_bounds(n_rows, crew.size)
         ]

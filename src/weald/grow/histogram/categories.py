@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from weald.grow.histogram.fill import BIN
+from weald.grow.histogram.cells import BIN
 from weald.grow.histogram.search import is_better, is_left_heavier, scan
 from weald.grow.histogram.state import FOUND_SPACING, Part, count_of, node_of
 from weald.runtime.kernel import inline, kernel

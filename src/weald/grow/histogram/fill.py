@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from weald.data.bins import GROUP_CELLS
+from weald.grow.histogram.cells import BIN, PACKED_ROWS, add_row, unpack_cells
 from weald.grow.histogram.state import LISTED_START, LISTED_STOP, NONE, Part, Work
-from weald.runtime.arrays import Bytes, Int32s, Ints, ReadOnly
+from weald.runtime.arrays import Ints
 from weald.runtime.instructions import prefetch
 from weald.runtime.kernel import inline, kernel
-from weald.runtime.lanes import WIDTH, Lanes, load, splat, store
+from weald.runtime.lanes import WIDTH, load, splat, store
 
 ROWS_AHEAD = 24
-# The integers that one bin of a group takes.
-BIN = 2 * WIDTH
 
 
 @kernel
@@ -32,14 +32,17 @@ def fill_panel(part: Part) -> None:
         start, stop = span_of(bins.groups[number])
         for position in range(start, stop, WIDTH):
             store(histogram, position, splat(0))
-    start, stop = span_of(bins.groups[panel["first_group"]])
     for shard in range(first, last):
-        listed = work.listed[work.listed_extents[shard, LISTED_START] :]
-        n_rows = work.listed_extents[shard, LISTED_STOP] - work.listed_extents[shard, LISTED_START]
-        if panel["width"]:
-            _add_bytes(work, panel, listed, n_rows, histogram[start:], stop - start)
+        start, stop = work.listed_extents[shard, LISTED_START], work.listed_extents[shard, LISTED_STOP]
+        if not panel["width"]:
+            _add_listed(work, start, stop, histogram)
+        elif work.units.is_packed:
+            for first_row in range(start, stop, PACKED_ROWS):
+                _add_rows(work, panel, first_row, min(first_row + PACKED_ROWS, stop), part.packed, True)
+                _unpack(work, panel, part.packed, histogram)
         else:
-            _add_listed(work, listed, n_rows, histogram)
+            cells = histogram[span_of(bins.groups[panel["first_group"]])[0] :]
+            _add_rows(work, panel, start, stop, cells, False)
 
 
 @inline
@@ -48,50 +51,45 @@ def span_of(group: np.void) -> tuple[int, int]:
 
 
 @inline
-def _add(cells: Ints, position: int, pair: Lanes) -> None:
-    store(cells, position, load(cells, position, 2) + pair)
-
-
-@inline
-def _add_four(cells: Ints, first: int, row: ReadOnly[Bytes], offset: int, pair: Lanes) -> None:
-    _add(cells, first + BIN * row[offset], pair)
-    _add(cells, first + BIN * row[offset + 1] + 2, pair)
-    _add(cells, first + BIN * row[offset + 2] + 4, pair)
-    _add(cells, first + BIN * row[offset + 3] + 6, pair)
-
-
-@inline
-def _add_bytes(
-    work: Work, panel: np.void, listed: ReadOnly[Int32s], n_rows: int, cells: Ints, group_length: int
-) -> None:
+def _add_rows(work: Work, panel: np.void, start: int, stop: int, cells: Ints, is_packed: bool) -> None:
     by_row, row_bytes, width = work.bins.by_row[panel["start"] :], panel["row_bytes"], panel["width"]
-    for position in range(n_rows):
-        ahead = np.int64(listed[position + ROWS_AHEAD])
+    for position in range(start, stop):
+        row, ahead = np.int64(work.listed[position]), np.int64(work.listed[position + ROWS_AHEAD])
         prefetch(by_row, ahead * row_bytes)
-        prefetch(work.pairs, 2 * ahead)
-        number = np.int64(listed[position])
-        row, pair, first = by_row[number * row_bytes :], load(work.pairs, 2 * number, 2), 0
-        for offset in range(0, width - WIDTH + 1, WIDTH):
-            _add_four(cells, first, row, offset, pair)
-            _add_four(cells, first + WIDTH, row, offset + 4, pair)
-            first += group_length
-        if width & 4:
-            _add_four(cells, first, row, width & -WIDTH, pair)
-            first += WIDTH
-        for offset in range(width & 3):
-            _add(cells, first + BIN * row[(width & -4) + offset] + 2 * offset, pair)
+        prefetch(work.quantised, ahead if is_packed else 2 * ahead)
+        if is_packed:
+            add_row(by_row, row * row_bytes, width, cells, work.quantised[row])
+        else:
+            add_row(by_row, row * row_bytes, width, cells, load(work.quantised, 2 * row, 2))
 
 
 @inline
-def _add_listed(work: Work, listed: ReadOnly[Int32s], n_rows: int, histogram: Ints) -> None:
-    bins = work.bins
-    for position in range(n_rows):
+def _unpack(work: Work, panel: np.void, packed: Ints, histogram: Ints) -> None:
+    count_bits = work.units.count_bits
+    for offset in range(panel["last_group"] - panel["first_group"]):
+        start, stop = span_of(work.bins.groups[panel["first_group"] + offset])
+        source = offset * GROUP_CELLS
+        for position in range(start, stop, BIN):
+            store(
+                histogram,
+                position,
+                load(histogram, position, BIN) + unpack_cells(load(packed, source), count_bits),
+            )
+            store(packed, source, splat(0))
+            source += WIDTH
+
+
+@inline
+def _add_listed(work: Work, start: int, stop: int, histogram: Ints) -> None:
+    bins, listed = work.bins, work.listed
+    for position in range(start, stop):
         prefetch(bins.row_starts, listed[position + ROWS_AHEAD])
-        prefetch(bins.row_cells, bins.row_starts[listed[min(position + ROWS_AHEAD // 4, n_rows - 1)]])
+        prefetch(bins.row_cells, bins.row_starts[listed[min(position + ROWS_AHEAD // 4, stop - 1)]])
         row = np.int64(listed[position])
-        pair = load(work.pairs, 2 * row, 2)
+        amount = load(work.quantised, 2 * row, 2)
         for index in range(bins.row_starts[row], bins.row_starts[row + 1]):
-            _add(histogram, 2 * bins.row_cells[index], pair)
+            place = 2 * bins.row_cells[index]
+            store(histogram, place, load(histogram, place, 2) + amount)
 
 
 @inline

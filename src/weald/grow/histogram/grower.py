@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from weald.data.bins import Bins
+from weald.data.bins import FEW_ROWS, GROUP_CELLS, PANEL_WIDTH, Bins
 from weald.grow.deep.grower import Rules
-from weald.grow.gradients import STRIPE, Gradients, aligned_zeros, shard_bounds
+from weald.grow.gradients import STRIPE, Gradients, shard_bounds
 from weald.grow.histogram import growth, state
 from weald.grow.histogram.categories import search_category
+from weald.grow.histogram.cells import BIN
 from weald.grow.histogram.choice import choose_features
-from weald.grow.histogram.fill import BIN, ROWS_AHEAD, fill_panel
+from weald.grow.histogram.fill import ROWS_AHEAD, fill_panel
 from weald.grow.histogram.finish import write_tree
 from weald.grow.histogram.quantise import quantise
 from weald.grow.histogram.rows import divide_listed, find_leaves
@@ -23,6 +25,7 @@ from weald.runtime.crew import Crew, addresses_of
 from weald.runtime.kernel import address_of
 from weald.runtime.lanes import WIDTH
 from weald.runtime.masks import BLOCK, whole_blocks
+from weald.runtime.memory import aligned_empty, aligned_zeros
 from weald.runtime.pool import raise_if_cancelled
 from weald.runtime.sorting import Pairs
 
@@ -49,6 +52,8 @@ class HistogramRules:
     l1: float = 0.0
     l2: float = 0.0
     max_value: float = np.inf
+    may_pack: bool = True
+    """Whether gradients of like size may be rounded to 13 bits, which is faster."""
     random_cuts: bool = False
     tree_share: float = 1.0
     node_share: float = 1.0
@@ -100,7 +105,7 @@ class HistogramGrower:
             rows=rows,
             limits=limits,
             units=state.Units(
-                count_bits=bins.n_rows.bit_length(), last_scales=np.ones((len(rows.gradients), 4))
+                count_bits=bins.n_rows.bit_length(), last_scales=np.zeros((len(rows.gradients), 3))
             ),
             step=state.Step(),
             tree=state.Sapling(
@@ -118,21 +123,21 @@ class HistogramGrower:
             crew=crew,
             shards=np.empty(0, np.int64),
             searchers=np.empty(0, np.int64),
-            pairs=aligned_zeros((2 * n_rows,), np.int64),
-            stripe_sums=np.empty((-(-n_rows // STRIPE), 4)),
+            quantised=aligned_empty(2 * n_rows, np.int64),
+            stripe_sums=aligned_zeros((-(-n_rows // STRIPE), WIDTH)),
             shard_sums=np.empty((len(shards), 2), np.int64),
-            histograms=aligned_zeros((n_histograms, 2 * bins.n_cells), np.int64),
-            shard_histograms=aligned_zeros((len(shards) * fills_by_shard, 2 * bins.n_cells), np.int64),
+            histograms=aligned_empty((n_histograms, 2 * bins.n_cells), np.int64),
+            shard_histograms=aligned_empty((len(shards) * fills_by_shard, 2 * bins.n_cells), np.int64),
             entries=np.zeros((len(shards), 2 * n_entries + growth.ENTRIES_SPARE), np.int64),
             extents=np.empty((len(shards), 2 * n_nodes + WIDTH), np.int64),
             listed=np.zeros(n_rows + len(shards) * (BLOCK + ROWS_AHEAD), np.int32),
             listed_extents=aligned_zeros((len(shards), WIDTH), np.int64),
             goes_left=np.empty(n_rows // BLOCK, np.int64),
-            leaf_bytes=aligned_zeros((n_rows,), np.uint8),
-            row_leaves=aligned_zeros((n_rows,), np.int32),
+            leaf_bytes=aligned_empty(n_rows, np.uint8),
+            row_leaves=aligned_empty(n_rows, np.int32),
             leaf_weights=np.empty((len(shards), n_nodes + WIDTH), np.int64),
             eligible=np.tile(bins.features["n_bins"] > 0, (3, 1)).astype(np.int64),
-            found=aligned_zeros((state.FOUND_SPACING * len(searchers),), state.SPLIT),
+            found=aligned_zeros(state.FOUND_SPACING * len(searchers), state.SPLIT),
             found_sets=aligned_zeros((2 * len(searchers), set_words), np.int64),
             quantise=address_of(quantise),
             advance_shard=address_of(growth.advance_shard),
@@ -189,6 +194,7 @@ def _limits(bins: Bins, rules: HistogramRules, rows: Gradients) -> state.Limits:
         l1=rules.l1,
         l2=rules.l2,
         max_value=rules.max_value,
+        may_pack=rules.may_pack and bins.n_rows >= FEW_ROWS and not len(bins.row_starts),
         random_cuts=rules.random_cuts,
         is_plain=not (rules.l1 or rules.random_cuts or directions.any()),
         directions=directions,
@@ -217,7 +223,7 @@ def _share_groups(bins: Bins, n_threads: int, *, by_panel: bool) -> list[tuple[i
     n_searchers = min(n_threads, max(ends[-1] // _CELLS_WORTH_A_SEARCHER, 1))
     owners = middles * n_searchers // ends[-1]
     bounds = [*starts[np.diff(owners, prepend=-1) > 0].tolist(), len(costs)]
-    return list(zip(bounds[:-1], bounds[1:], strict=True))
+    return list(pairwise(bounds))
 
 
 def _part(
@@ -234,8 +240,9 @@ def _part(
         stop=rows[1],
         first_group=groups[0],
         last_group=groups[1],
-        lanes=aligned_zeros((2 * WIDTH,), np.int64),
+        lanes=aligned_zeros(2 * WIDTH, np.int64),
+        packed=aligned_zeros(PANEL_WIDTH // WIDTH * GROUP_CELLS * work.limits.may_pack, np.int64),
     )
     if max_levels:
-        part.levels, part.ordered = Pairs.with_room(max_levels), aligned_zeros((max_levels * BIN,), np.int64)
+        part.levels, part.ordered = Pairs.with_room(max_levels), aligned_zeros(max_levels * BIN, np.int64)
     return part

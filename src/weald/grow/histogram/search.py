@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
 
-from weald.grow.histogram.fill import BIN, sum_bins
+from weald.grow.histogram.cells import read_bin
+from weald.grow.histogram.fill import sum_bins
 from weald.grow.histogram.state import FOUND_SPACING, Part, Units, Work, count_of, node_of
 from weald.runtime.arrays import Ints
-from weald.runtime.instructions import Call, instruction
 from weald.runtime.kernel import inline, run
 from weald.runtime.lanes import (
     WIDTH,
     Lanes,
-    LanesType,
     bits,
     highest,
     lane,
@@ -30,20 +26,6 @@ from weald.runtime.random import random_below, random_bits
 
 # A gain that is this small a part of what the node gains without a split is rounding error.
 _NEGLIGIBLE = 2.0**-44
-
-
-@instruction(lambda pairs, first: LanesType(pairs.dtype))
-def _every_other(call: Call, pairs: Any, first: Any) -> Any:
-    order = ir.VectorType(ir.IntType(32), WIDTH)(list(range(0, BIN, 2)))
-    even = call.builder.shuffle_vector(pairs, pairs, order)
-    odd = call.builder.shuffle_vector(pairs, pairs, order.type(list(range(1, BIN, 2))))
-    return call.builder.select(call.builder.trunc(first, ir.IntType(1)), odd, even)
-
-
-@inline
-def _read_bin(cells: Ints, number: int) -> tuple[Lanes, Lanes]:
-    pairs = load(cells, number * BIN, BIN)
-    return _every_other(pairs, 0), _every_other(pairs, 1)
 
 
 @inline
@@ -69,12 +51,12 @@ def scan(
     fewest, most = limits.min_rows_leaf, (grown["tally"] & counted) - limits.min_rows_leaf
     hessian, least = (grown["tally"] >> count_bits) + 2 * l2, units.min_hessian + l2
     only_cuts = _draw_cuts(part, node, cells, n_bins, first_feature) if limits.random_cuts else splat(0)
-    missing_gradients, missing_tallies = _read_bin(cells, 0)
+    missing_gradients, missing_tallies = read_bin(cells, 0)
     best, cuts = splat(0.0), splat(0)
     for missing_left in range(1 + (bits(missing_tallies != 0) != 0)):
         gradients, tallies = missing_gradients * missing_left, missing_tallies * missing_left
         for cut in range(1, n_bins):
-            more_gradients, more_tallies = _read_bin(cells, cut)
+            more_gradients, more_tallies = read_bin(cells, cut)
             gradients, tallies = gradients + more_gradients, tallies + more_tallies
             left, left_hessians = to_float(gradients), to_float(tallies >> count_bits) + l2
             right, right_hessians = gradient - left, hessian - left_hessians
@@ -105,7 +87,7 @@ def _draw_cuts(part: Part, node: int, cells: Ints, n_bins: int, first_feature: i
     most = (work.tree.nodes[node]["tally"] & counted) - fewest
     counts, first, stop = splat(0), splat(1), splat(1)
     for cut in range(1, n_bins):
-        counts += _read_bin(cells, cut)[1] & counted
+        counts += read_bin(cells, cut)[1] & counted
         first += where(counts < fewest, 1, 0)
         stop += where(counts <= most, 1, 0)
     seed = random_bits(work.step.seed, 2 * node + 1)

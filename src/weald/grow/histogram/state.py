@@ -1,9 +1,4 @@
-"""What the kernels of the histogram grower share.
-
-A cell of a histogram is two integers, which one vector addition updates: a sum of gradients, and a *tally*
-that holds a sum of hessians above a count of rows. Integer sums are exact, so they depend neither on the
-order of the rows nor on who added them, and a parent less one child is exactly the other.
-"""
+"""What the kernels of the histogram grower share."""
 
 from __future__ import annotations
 
@@ -68,6 +63,7 @@ class Limits(Struct):
     l1: float
     l2: float
     max_value: float
+    may_pack: bool
     random_cuts: bool
     is_plain: bool
     """Whether gains need no L1 term, bounds or random cuts."""
@@ -85,6 +81,7 @@ class Units(Struct):
     """The scales of one tree's integers, and the limits in those units."""
 
     count_bits: int
+    is_packed: bool = False
     gradient_scale: float = 1.0
     hessian_scale: float = 1.0
     weight_scale: float = 1.0
@@ -143,8 +140,8 @@ class Work(Struct):
     searchers: Ints
     """The parts that share the rows, and those that share the features, as the crew takes them."""
 
-    pairs: Ints
-    """Each row's gradient and tally."""
+    quantised: Ints
+    """Each row as a cell, packed or not."""
     stripe_sums: FloatMatrix
     shard_sums: IntMatrix
     histograms: IntMatrix
@@ -189,6 +186,8 @@ class Part(Struct):
     first_group: int
     last_group: int
     lanes: Ints
+    packed: Ints
+    """A panel of packed cells, all zero between uses."""
 
     # Arguments for the kernels that are called by address.
     panel: int = 0
