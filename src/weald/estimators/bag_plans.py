@@ -47,10 +47,10 @@ def plan_bags(
     if groups is not None and strata is not None:
         raise ValueError("A bag is drawn by class or by group, not both. Drop groups, or balanced_bags=True.")
     if groups is not None:
-        full, unit = np.count_nonzero(np.bincount(groups[present])), "groups"
+        full, unit = len(np.unique(groups[present])), "groups"
     elif strata is not None:
         sizes = np.unique(strata[present], return_counts=True)[1]
-        full, unit = len(sizes) * sizes.min(), "rows that a balanced bag can hold"
+        full, unit = len(sizes) * int(sizes.min()), "rows that a balanced bag can hold"
     else:
         full, unit = count_present(n_rows, chances), "rows"
 

@@ -20,7 +20,8 @@ def parameter(
     return dataclasses.field(default=default, kw_only=kw_only, metadata={"allows": allows, "means": means})
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(parameter,))
+# Were `parameter` named as a field specifier, type checkers would miss its defaults and demand every argument.
+@dataclass_transform(eq_default=False)
 def with_parameters(cls: Class) -> Class:
     """Give a class its constructor, constraints and the Parameters and Attributes of its docstring.
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 import narwhals as nw
@@ -18,8 +19,9 @@ from sklearn.utils import get_tags
 from weald.data.containers import unwrap
 from weald.data.values import quote
 from weald.estimators.base import TableLike
+from weald.estimators.combining.budget import curbed, curbed_copy
 from weald.estimators.sklearn_private import safe_indexing
-from weald.runtime.arrays import FloatMatrix
+from weald.runtime.arrays import FloatMatrix, Floats
 
 Rows = NDArray[np.integer]
 
@@ -40,7 +42,7 @@ def blaming(name: str | int, member: Any) -> Iterator[None]:
 
 def fit_member(name: str | int, member: Any, X: TableLike, y: Any, **params: Any) -> Any:
     """Fit `member` itself, not a clone, and return it."""
-    with blaming(name, member):
+    with blaming(name, member), curbed(member):
         try:
             member.fit(X, y, **params)
         except TypeError as error:
@@ -202,6 +204,11 @@ def as_columns(predictions: Any) -> FloatMatrix:
     return numbers.reshape(len(numbers), -1)
 
 
+def weighted_sum(answers: Iterable[FloatMatrix], weights: Floats) -> FloatMatrix:
+    """Added in the members' order, and one at a time, so that many need no more memory than one."""
+    return reduce(np.add, (weight * answer for weight, answer in zip(weights, answers, strict=True)))
+
+
 def ask_member(
     name: str | int, member: Any, X: TableLike, method: str, classes: Any = None, **params: Any
 ) -> FloatMatrix:
@@ -211,6 +218,7 @@ def ask_member(
     is given as its position in `classes`, which is None for regression and a list for several labels a row.
     """
     with blaming(name, member):
+        member = curbed_copy(member)
         if isinstance(classes, list):
             return _ask_about_labels(member, X, method, classes)
         if classes is None or (method == "predict" and not is_classifier(member)):

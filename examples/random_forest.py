@@ -1,0 +1,15 @@
+"""A forest of shallow trees tells three wines apart."""
+
+from sklearn.datasets import load_wine
+from sklearn.metrics import accuracy_score, classification_report, confusion_matrix
+from sklearn.model_selection import train_test_split
+
+import weald
+
+X_train, X_test, y_train, y_test = train_test_split(*load_wine(return_X_y=True), random_state=0)
+model = weald.RandomForestClassifier(max_depth=2, random_state=0)
+
+predicted = model.fit(X_train, y_train).predict(X_test)
+print(f"Accuracy: {accuracy_score(y_test, predicted):.4f}")
+print(confusion_matrix(y_test, predicted))
+print(classification_report(y_test, predicted))

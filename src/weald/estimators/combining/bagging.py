@@ -1,0 +1,360 @@
+"""Bagging: copies of one estimator, each fitted on its own draw of the rows and columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from weald.data.targets import read_weights
+from weald.estimators.bag_plans import leaves_rows_out, presence, weighing
+from weald.estimators.bagged import Bagged, BaggedClassifier, BaggedRegressor
+from weald.estimators.base import TableLike, all_or_nothing, threads_for, view_of
+from weald.estimators.base_trees import as_own_tree
+from weald.estimators.combining.bag_members import ask_on_bag, fit_on_bag, rows_given, takes_weights
+from weald.estimators.combining.combiner import Combiner, Lesson, is_routing, read_lesson
+from weald.estimators.combining.folds import Candidate
+from weald.estimators.combining.members import Rows, count_rows, is_pairwise, weighted_sum
+from weald.estimators.combining.named import check_kind
+from weald.estimators.combining.workers import in_order
+from weald.estimators.growth import count_features
+from weald.estimators.out_of_bag import Answers, mean_of_answers, rows_left_out
+from weald.estimators.parameters import FRACTION, count_from, parameter, with_parameters
+from weald.estimators.sklearn_private import HasMethods
+from weald.estimators.supervised import Examples, squeeze_output
+from weald.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
+from weald.grow.bags import Bag, BagPlan, MemberBags, draw_columns
+from weald.grow.forest import Forest
+from weald.predict.scores import predict_scores
+from weald.runtime.arrays import FloatMatrix, Floats, IntMatrix, Ints
+from weald.runtime.progress import progress
+
+# Fewer predictions than this are made sooner than the members can be sent to another process.
+_PREDICTIONS_WORTH_A_WORKER = 5_000
+
+
+@with_parameters
+class OneBase:
+    estimator: Any = parameter(
+        None,
+        allows=[HasMethods(["fit", "predict"]), None],
+        means="What each member is a copy of, from any library; by default a decision tree. A decision tree of "
+        "weald's or scikit-learn's is grown as a forest is.",
+        kw_only=False,
+    )
+
+
+@with_parameters
+class Bagging(Combiner, Bagged, OneBase):
+    """Trees are kept as a forest keeps them, in `model_` and `schema_`. Any other members are in `members_`."""
+
+    n_estimators: int = parameter(10, allows=[count_from(1)], means="The number of members.", kw_only=False)
+    max_samples: float | None = parameter(
+        None,
+        allows=[count_from(1), FRACTION, None],
+        means="How many rows, or groups, each member draws: a count, a fraction of the total weight, or None "
+        "for as many as there are.",
+    )
+    max_features: float = parameter(
+        1.0,
+        allows=[count_from(1), FRACTION],
+        means="How many columns each member draws: a count or a fraction.",
+    )
+    bootstrap: bool = parameter(
+        True, allows=["boolean"], means="Draw rows with replacement. Without it, this is called pasting."
+    )
+    bootstrap_features: bool = parameter(False, allows=["boolean"], means="Draw columns with replacement.")
+
+    _default_tree: ClassVar[type[SingleTree]]
+    _attributes: ClassVar = {"estimators_features_": "The columns that each member drew, and takes."}
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Fit the members. Weights are the rows' chances of being drawn. With `groups`, whole groups are."""
+        base, params = self._base(), self._route("fit", "fit", fit_params)
+        check_kind("The estimator", base, is_classifier(self) or None)
+        tree = as_own_tree(base) if is_classifier(base) == is_classifier(self) else None
+        if hasattr(self, "bags_") and hasattr(self, "model_") != (tree is not None):
+            raise ValueError(
+                f"warm_start=True cannot add {type(base).__name__} members to the {type(self.estimator_).__name__} "
+                "ones of the last fit. Set warm_start=False."
+            )
+        if tree is None:
+            self._fit_members(Candidate("", base, params), X, y, sample_weight, groups)
+        else:
+            self._grow_trees(tree, X, y, sample_weight, groups)
+        return self
+
+    @property
+    def estimators_(self) -> Sequence[Any]:
+        return view_of(self.model_, self._members) if hasattr(self, "model_") else self.members_
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Each method passes metadata to the members' method that it calls."""
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        mapping.add(caller="decision_function", callee="decision_function")
+        for caller in ("predict", "predict_proba", "predict_log_proba"):
+            mapping.add(caller=caller, callee=self._member_method())
+        return (
+            MetadataRouter(owner=self)
+            .add_self_request(self)
+            .add(estimator=self._base(), method_mapping=mapping)
+        )
+
+    def _base(self) -> Any:
+        return self._default_tree() if self.estimator is None else self.estimator
+
+    def _readers(self) -> list[Any]:
+        return [as_own_tree(self._base()) or self._base()]
+
+    def _member_method(self) -> str:
+        return "predict"
+
+    def _route(self, caller: str, callee: str, params: dict[str, Any]) -> dict[str, Any]:
+        self._refuse_unrouted(params, caller)
+        return (
+            dict(process_routing(self, caller, **params)["estimator"][callee])
+            if params and is_routing()
+            else {}
+        )
+
+    def _plan(
+        self, answers: NDArray[Any], weights: Floats | None, groups: Any
+    ) -> tuple[BagPlan, Floats | None]:
+        plan, carried = self._plan_bags(answers, weights, groups, by_chance=True)
+        # Chances change nothing in a bag that takes every row.
+        return plan, carried if leaves_rows_out(plan) or plan.strata is not None else weights
+
+    def _draw_columns(self, seeds: Ints) -> IntMatrix | None:
+        n_columns = getattr(self, "n_features_in_", 0)
+        if not n_columns and (self.max_features != 1 or self.bootstrap_features):
+            raise ValueError("max_features and bootstrap_features draw columns, but X has none to draw.")
+        n_drawn = count_features(self.max_features, n_columns) if n_columns else 0
+        subsets = draw_columns(seeds, n_columns, n_drawn, replace=self.bootstrap_features)
+        self._keep_columns([np.arange(n_columns)] * len(seeds) if subsets is None else subsets)
+        return subsets
+
+    def _keep_columns(self, drawn: Iterable[Any]) -> None:
+        self.estimators_features_: list[Ints] = [*getattr(self, "estimators_features_", []), *drawn]
+
+    def _check_square(self, n_rows: int) -> None:
+        if self.n_features_in_ != n_rows or self.max_features != 1 or self.bootstrap_features:
+            raise ValueError(
+                "With a precomputed kernel or distance, a member's columns are its rows. So X must be square, "
+                f"and columns cannot be drawn; X has {n_rows} rows and {self.n_features_in_} features."
+            )
+
+    def _grow_trees(
+        self, tree: SingleTree, X: TableLike, y: ArrayLike, sample_weight: Any, groups: Any
+    ) -> None:
+        reader, examples, weights = self._read_for_trees(tree, X, y, sample_weight)
+        # The tree's class weights scale the draws of a row, where sample weights are its chances.
+        by_class = None if getattr(tree, "class_weight", None) is None else examples.weights
+        if by_class is not None and not by_class.all():
+            weights = np.sign(by_class) * (1 if weights is None else weights)
+        plan, carried = self._plan(examples.answers, weights, groups)
+        if by_class is not None:
+            carried = by_class * (1 if carried is None else carried)
+        seeds, rules = self._new_seeds(), reader._rules(examples, random_cuts=tree.splitter == "random")
+        if (subsets := self._draw_columns(seeds)) is not None:
+            rules = replace(rules, max_features=count_features(tree.max_features, subsets.shape[1]))
+        forest = Forest(
+            examples.target, rules, plan, seeds, column_subsets=subsets, **weighing(carried, plan)
+        )
+        self._add_trees(forest, examples.table, tree)
+        self._judge(examples.table, examples.answers, weights, plan)
+
+    def _read_for_trees(
+        self, tree: SingleTree, X: TableLike, y: ArrayLike, sample_weight: Any
+    ) -> tuple[SingleTree, Examples, Floats | None]:
+        """A copy of the tree reads the data. In a warm start, it does so as the first fit did."""
+        reader = clone(tree)
+        kept = ("schema_", "classes_", "model_")
+        reader.__dict__.update({name: vars(self)[name] for name in kept if name in vars(self)})
+        table = reader._learn_table(X)
+        weights = read_weights(sample_weight, table.n_rows)
+        examples = reader._read_answers(table, y, presence(weights), warn=True)
+        if is_classifier(self) and examples.answers.shape[1] > 1:
+            raise ValueError(f"y should be a 1d array, but its shape is {examples.answers.shape}.")
+        self.__dict__.update({name: vars(reader)[name] for name in kept if name in vars(reader)})
+        self.n_features_in_ = table.n_columns
+        if self.schema_.names is not None:
+            self.feature_names_in_ = self.schema_.names
+        return reader, examples, weights
+
+    def _fit_members(
+        self, base: Candidate, X: TableLike, y: ArrayLike, sample_weight: Any, groups: Any
+    ) -> None:
+        lesson = self._read_for_members(X, y)
+        weights = read_weights(sample_weight, len(lesson.y))
+        plan, carried = self._plan(lesson.answers, weights, groups)
+        seeds, members = self._new_seeds(), list(getattr(self, "members_", []))
+        bag, weighs = Bag.following(plan), takes_weights(base.estimator)
+        if is_pairwise(base.estimator):
+            self._check_square(len(lesson.y))
+            self._keep_columns(rows_given(*bag.draw(seed), weighs) for seed in seeds)
+        else:
+            self._draw_columns(seeds)
+        calls = (
+            partial(
+                fit_on_bag,
+                base._replace(name=index),
+                lesson,
+                seed,
+                *map(np.copy, bag.draw(seed)),
+                columns=self._columns_of(index),
+                carried=carried,
+                weighs=weighs,
+            )
+            for index, seed in enumerate(seeds, start=len(members))
+        )
+        with progress(type(self).__name__, len(seeds), self.verbose) as advance:
+            for member in in_order(calls, len(seeds), self.n_jobs):
+                members.append(member)
+                advance(1)
+        self.members_: list[Any] = members
+        self.estimator_ = clone(base.estimator)
+        self.bags_ = getattr(self, "bags_", MemberBags()).followed_by(plan, seeds)
+        self._judge(lesson, lesson.answers, weights, plan)
+
+    def _read_for_members(self, X: TableLike, y: ArrayLike) -> Lesson:
+        if not hasattr(self, "members_"):
+            return self._learn_lesson(X, y, multi_output=not is_classifier(self))
+        lesson = read_lesson(
+            self._read_table(X), y, has_labels=is_classifier(self), multi_output=not is_classifier(self)
+        )
+        return lesson.among(self.classes_) if is_classifier(self) else lesson
+
+    def _columns_of(self, index: int) -> Rows | None:
+        columns = self.estimators_features_[index]
+        return None if np.array_equal(columns, np.arange(getattr(self, "n_features_in_", 0))) else columns
+
+    def _ask_members(
+        self, X: TableLike, method: str, classes: Any, params: Any = None, rows: Iterator[Ints] | None = None
+    ) -> Iterator[FloatMatrix]:
+        """What each member says of its `rows`, or of all."""
+        members = self.estimators_
+        calls = (
+            partial(
+                ask_on_bag,
+                index,
+                member,
+                X,
+                None if rows is None else next(rows),
+                self._columns_of(index),
+                method,
+                classes,
+                params or {},
+            )
+            for index, member in enumerate(members)
+        )
+        is_worth_workers = (
+            not hasattr(self, "model_") and count_rows(X) * len(members) >= _PREDICTIONS_WORTH_A_WORKER
+        )
+        return in_order(calls, len(members) if is_worth_workers else 1, self.n_jobs)
+
+    def _scores(self, X: TableLike, method: str, params: dict[str, Any]) -> FloatMatrix:
+        check_is_fitted(self)
+        if hasattr(self, "model_"):
+            return predict_scores(
+                self.model_, self.schema_.read(X, type(self).__name__), threads_for(self.n_jobs)
+            )
+        weights = getattr(self, "estimator_weights_", np.ones(len(self)))
+        answers = self._ask_members(self._read_table(X), method, getattr(self, "classes_", None), params)
+        return weighted_sum(answers, weights) / weights.sum()
+
+    def _out_of_bag_answers(self, lesson: Lesson, method: str) -> Answers:
+        def left_out() -> Iterator[Ints]:
+            return (rows_left_out(rows, len(lesson.y)) for rows, _ in self.bags_)
+
+        answers = self._ask_members(lesson.X, method, lesson.classes, rows=left_out())
+        return zip(left_out(), answers, strict=True)
+
+    def _out_of_bag_mean(self, data: Any) -> FloatMatrix:
+        if not isinstance(data, Lesson):
+            return super()._out_of_bag_mean(data)
+        n_slots = data.answers.shape[1] if data.classes is None else len(data.classes)
+        return mean_of_answers(self._out_of_bag_answers(data, self._question()), len(data.y), n_slots)
+
+    def _question(self) -> str:
+        """What `ask_member` is asked for."""
+        return "predict"
+
+
+@with_parameters
+class BaggingClassifier(ClassifierMixin, Bagging, BaggedClassifier):
+    """Copies of a classifier, each fitted on its own draw of the rows and columns."""
+
+    _default_tree = DecisionTreeClassifier
+    _attributes: ClassVar = {"classes_": "The labels in order.", "n_classes_": "How many there are."}
+
+    @property
+    def n_classes_(self) -> int:
+        return len(self.classes_)
+
+    def predict(self, X: TableLike, **params: Any) -> NDArray[Any]:
+        """The likeliest label of each row."""
+        likeliest = self._shares(X, "predict", params).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def predict_proba(self, X: TableLike, **params: Any) -> FloatMatrix:
+        """Rows by `classes_`. Members without probabilities give all to the label that they predict."""
+        return self._shares(X, "predict_proba", params)
+
+    def predict_log_proba(self, X: TableLike, **params: Any) -> FloatMatrix:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self._shares(X, "predict_log_proba", params))
+
+    @available_if(lambda self: self.combine == "mean" and hasattr(self._base(), "decision_function"))
+    def decision_function(self, X: TableLike, **params: Any) -> FloatMatrix:
+        """The mean of the members' decision functions, if they have one and do not vote."""
+        params = self._route("decision_function", "decision_function", params)
+        return squeeze_output(self._scores(X, "decision_function", params))
+
+    def _shares(self, X: TableLike, caller: str, params: dict[str, Any]) -> FloatMatrix:
+        return self._scores(
+            X, self._question(), params and self._route(caller, self._member_method(), params)
+        )
+
+    def _question(self) -> str:
+        return "predict_proba" if self.combine == "mean" else "vote"
+
+    def _member_method(self) -> str:
+        return (
+            "predict_proba"
+            if self.combine == "mean" and hasattr(self._base(), "predict_proba")
+            else "predict"
+        )
+
+    def _out_of_bag_votes(self, data: Any) -> Answers:
+        if not isinstance(data, Lesson):
+            return super()._out_of_bag_votes(data)
+        return ((rows, votes.argmax(axis=1)) for rows, votes in self._out_of_bag_answers(data, "vote"))
+
+
+@with_parameters
+class BaggingRegressor(RegressorMixin, Bagging, BaggedRegressor):
+    """The mean of copies of a regressor, each fitted on its own draw of the rows and columns."""
+
+    _default_tree = DecisionTreeRegressor
+
+    def predict(self, X: TableLike, **params: Any) -> NDArray[np.float64]:
+        """A number for each row, with a column for each output if there are several."""
+        return squeeze_output(self._scores(X, "predict", self._route("predict", "predict", params)))

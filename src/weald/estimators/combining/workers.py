@@ -1,0 +1,103 @@
+"""Where members' work runs: weald's on its thread pool, other libraries' in turn or on joblib's workers.
+
+Other libraries get processes, because many hold the GIL or share one random generator between threads.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import joblib
+from sklearn import config_context, get_config
+from sklearn.utils.parallel import Parallel, delayed
+
+from weald.estimators.base import thread_budget, threads_for
+from weald.estimators.base_trees import as_own_tree
+from weald.estimators.combining.budget import budget_of, limited_to
+from weald.runtime.pool import map_tasks, raise_if_cancelled
+from weald.runtime.progress import Advance
+
+Result = TypeVar("Result")
+
+# From here on, one of weald's ensembles keeps every thread busy by itself.
+_ROWS_TO_FILL_THE_POOL = 20_000
+_BATCHES_FOR_A_WORKER = 4
+
+
+class Job(NamedTuple):
+    """A picklable call, and the unfitted estimator that does its work."""
+
+    estimator: Any
+    call: Callable[[], Any]
+
+
+def run_jobs(jobs: Sequence[Job], n_jobs: int | None, n_rows: int, advance: Advance) -> list[Any]:
+    """The results of the jobs, in their order."""
+    stays_here = type(joblib.parallel.get_active_backend()[0]).__module__ == "joblib._parallel_backends"
+    is_own = {id(job.estimator): job.estimator for job in jobs}
+    is_own = {key: stays_here and _is_own(estimator) for key, estimator in is_own.items()}
+    own = [index for index, job in enumerate(jobs) if is_own[id(job.estimator)]]
+    foreign = [index for index, job in enumerate(jobs) if not is_own[id(job.estimator)]]
+    # Other libraries' members go first: they are the likelier to refuse the table.
+    results = {}
+    for index, result in zip(
+        foreign, in_order((jobs[index].call for index in foreign), len(foreign), n_jobs), strict=True
+    ):
+        results[index] = result
+        advance(1)
+    results |= zip(own, _on_the_pool([jobs[index] for index in own], n_jobs, n_rows, advance), strict=True)
+    return [results[index] for index in range(len(jobs))]
+
+
+def in_order(calls: Iterable[Callable[[], Result]], n_calls: int, n_jobs: int | None) -> Iterator[Result]:
+    """Each call's result, one call at a time unless `n_jobs` or a joblib backend asks for more."""
+    budget, n_workers = budget_of(n_jobs), joblib.effective_n_jobs(n_jobs)
+    n_workers = min(n_workers, thread_budget.get() or n_workers)
+    backend = joblib.parallel.get_active_backend()[0]
+    if min(n_workers, n_calls) <= 1:
+        return (_within(budget, call) for call in calls)
+    share = budget and max(budget // min(n_workers, n_calls), 1)
+    workers = Parallel(
+        n_workers,
+        batch_size=math.ceil(n_calls / (n_workers * _BATCHES_FOR_A_WORKER)),
+        return_as="generator" if backend.supports_return_generator else "list",
+    )
+    return iter(workers(delayed(_within)(share, call) for call in calls))
+
+
+def _within(n_threads: int | None, call: Callable[[], Result]) -> Result:
+    raise_if_cancelled()
+    with limited_to(n_threads):
+        return call()
+
+
+def _on_the_pool(jobs: Sequence[Job], n_jobs: int | None, n_rows: int, advance: Advance) -> list[Any]:
+    if not jobs:
+        return []
+    n_threads, settings = threads_for(n_jobs), get_config()
+    are_many_and_small = len(jobs) >= 2 * n_threads and n_rows < _ROWS_TO_FILL_THE_POOL
+    side_by_side = are_many_and_small or not any(hasattr(job.estimator, "n_jobs") for job in jobs)
+
+    def work(index: int) -> Any:
+        # scikit-learn keeps its settings for each thread.
+        with config_context(**settings):
+            result = jobs[index].call()
+        advance(1)
+        return result
+
+    with limited_to(budget_of(n_jobs)):
+        return map_tasks(work, len(jobs), n_threads if side_by_side else 1)
+
+
+def _is_own(estimator: Any) -> bool:
+    """Whether all its work is done by weald's kernels. A tree given as a base is, whoever made it."""
+    if not type(estimator).__module__.startswith("weald.") or hasattr(estimator, "final_estimator"):
+        return False
+    return all(
+        type(part).__module__.startswith("weald.")
+        or (path.endswith("estimator") and as_own_tree(part) is not None)
+        for path, part in estimator.get_params(deep=True).items()
+        if hasattr(part, "fit")
+    )

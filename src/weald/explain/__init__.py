@@ -1,0 +1,1 @@
+"""What a fitted ensemble has learned, and whether it was worth it."""

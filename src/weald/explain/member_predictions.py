@@ -1,0 +1,103 @@
+"""What each member of any fitted ensemble predicts, in terms of the ensemble's own classes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from weald.estimators.base import TableLike
+from weald.estimators.combining.members import (
+    as_columns,
+    as_indexable,
+    ask_member,
+    label_codes,
+    take_columns,
+)
+from weald.estimators.combining.scoring import Predictions
+from weald.estimators.supervised import squeeze_output
+
+_N_STAGES = 8
+
+
+class Member(NamedTuple):
+    """`predictions` is None for a regressor inside a classifier, which cannot be scored alone."""
+
+    name: str
+    predictions: Predictions | None
+
+
+def open_up(model: Any, X: TableLike) -> tuple[Any, TableLike]:
+    """The ensemble inside a pipeline, a search or a frozen estimator, and the table as it reaches it."""
+    if isinstance(model, FrozenEstimator):
+        return open_up(model.estimator, X)
+    if isinstance(model, Pipeline):
+        return open_up(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
+    if hasattr(model, "best_estimator_"):
+        return open_up(model.best_estimator_, X)
+    return model, as_indexable(X)
+
+
+def is_sum_of_corrections(ensemble: Any) -> bool:
+    """In gradient boosting, a tree only corrects those before it, and predicts nothing by itself."""
+    return hasattr(ensemble, "staged_predict") and not hasattr(ensemble, "estimator_errors_")
+
+
+def predictions_of(name: str, model: Any, X: TableLike, classes: Any, *, in_full: bool) -> Predictions:
+    """The model's labels or numbers, and if `in_full`, whatever else a scorer may ask it for."""
+    values = squeeze_output(ask_member(name, model, X, "predict", classes))
+    if classes is None:
+        return Predictions(values)
+    others = (
+        ask_member(name, model, X, method, classes) if in_full and hasattr(model, method) else None
+        for method in ("predict_proba", "decision_function")
+    )
+    return Predictions(values.astype(np.intp), *others)
+
+
+def members_of(ensemble: Any, X: TableLike, *, in_full: bool) -> Iterator[Member]:
+    """One member after another, so that a thousand need no more memory than one."""
+    classes = ensemble.classes_ if is_classifier(ensemble) else None
+    if is_sum_of_corrections(ensemble):
+        yield from _stages(ensemble, X, classes, in_full)
+        return
+    if (
+        classes is not None
+        and type(ensemble).__module__.startswith("sklearn.")
+        and not hasattr(ensemble, "estimator_errors_")
+    ):
+        # scikit-learn's ensembles teach their members the positions of the labels.
+        classes = np.arange(len(classes))
+    named = getattr(ensemble, "named_estimators_", None)
+    names = [name for name, member in named.items() if not isinstance(member, str)] if named else None
+    subsets = getattr(ensemble, "estimators_features_", None)
+    for index, member in enumerate(ensemble.estimators_):
+        name = names[index] if names else f"member {index}"
+        if classes is not None and not is_classifier(member):
+            yield Member(name, None)
+            continue
+        takes_all = subsets is None or np.array_equal(
+            subsets[index], np.arange(getattr(ensemble, "n_features_in_", 0))
+        )
+        table = X if takes_all or subsets is None else take_columns(X, subsets[index])
+        yield Member(name, predictions_of(name, member, table, classes, in_full=in_full))
+
+
+def _stages(booster: Any, X: TableLike, classes: Any, in_full: bool) -> Iterator[Member]:
+    """The booster stopped early, at a few numbers of rounds."""
+    n_rounds = getattr(booster, "n_iter_", None) or len(booster.estimators_)
+    shown = set(np.geomspace(1, n_rounds, _N_STAGES + 1).round().astype(int).tolist()) - {n_rounds} or {1}
+    with_shares = classes is not None and in_full
+    stages = booster.staged_predict_proba(X) if with_shares else booster.staged_predict(X)
+    for rounds, stage in zip(range(1, max(shown) + 1), stages, strict=False):
+        if rounds not in shown:
+            continue
+        if classes is None or with_shares:
+            predictions = Predictions.of_scores(as_columns(stage), are_shares=with_shares)
+        else:
+            predictions = Predictions(label_codes(stage, classes))
+        yield Member("first round" if rounds == 1 else f"first {rounds} rounds", predictions)
