@@ -28,13 +28,14 @@ class Table:
         cells: NDArray[Any] | Sequence[NDArray[Any]] | sparse.sparray | sparse.spmatrix,
         n_levels: NDArray[np.int64] | None = None,
     ) -> None:
-        self.is_sparse: bool = sparse.issparse(cells)
+        is_matrix = isinstance(cells, np.ndarray)
+        self.is_sparse: bool = not is_matrix and sparse.issparse(cells)
         self.cells: Any = cells
-        if isinstance(cells, Sequence):
+        if not is_matrix and isinstance(cells, Sequence):
             self.cells = [readable(column) for column in cells]
             self.n_rows, self.n_columns = len(cells[0]), len(cells)
         else:
-            self.n_rows, self.n_columns = cells.shape
+            self.n_rows, self.n_columns = self.cells.shape
         if self.n_rows > MAX_ROWS or self.n_columns > MAX_COLUMNS:
             raise ValueError(
                 f"X has {self.n_rows:,} rows and {self.n_columns:,} columns, "

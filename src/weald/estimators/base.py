@@ -22,7 +22,9 @@ from weald.data.table import Table
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.sklearn_private import validate_parameter_constraints
 from weald.model.trees import Trees
-from weald.runtime.arrays import Ints
+from weald.predict.batches import in_batches
+from weald.predict.scores import FEW_ROWS, predict_scores
+from weald.runtime.arrays import FloatMatrix, Ints
 from weald.runtime.pool import count_threads
 
 TableLike = Any
@@ -73,6 +75,23 @@ def threads_for(n_jobs: int | None) -> int:
     """The threads that an estimator may use: those it asks for, within its ensemble's budget."""
     wanted = count_threads(n_jobs)
     return min(wanted, thread_budget.get() or wanted)
+
+
+def score_table(model: Trees, table: Table, n_jobs: int | None) -> FloatMatrix:
+    # Counting the threads would take as long as predicting a row.
+    return predict_scores(model, table, 1 if table.n_rows <= FEW_ROWS else threads_for(n_jobs))
+
+
+def predict_with(
+    estimator: Any, model: Trees, X: TableLike, finish: Callable[[FloatMatrix], NDArray[Any]] = np.asarray
+) -> NDArray[Any]:
+    """Read X by an estimator's schema, and `finish` the model's scores for it."""
+
+    def answer(rows: TableLike) -> NDArray[Any]:
+        table = estimator.schema_.read(rows, type(estimator).__name__)
+        return finish(score_table(model, table, getattr(estimator, "n_jobs", None)))
+
+    return in_batches(answer, X, model.n_slots)
 
 
 def view_of(model: Trees, make: Callable[[], View]) -> View:

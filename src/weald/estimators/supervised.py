@@ -11,12 +11,11 @@ from sklearn.utils import Tags
 
 from weald.data.table import Table
 from weald.data.targets import Labels, class_weights, encode_labels, read_labels, read_numbers, read_weights
-from weald.estimators.base import TableLike, TreeEstimator
+from weald.estimators.base import TableLike, TreeEstimator, predict_with
 from weald.estimators.growth import SplitSearch, count_present, read_directions
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.grow.deep.grower import Rules, Target
 from weald.model.statistics import column_importances
-from weald.predict.scores import predict_scores
 from weald.runtime.arrays import FloatMatrix, Floats
 
 
@@ -74,10 +73,6 @@ class Supervised(SplitSearch, MultiOutputMixin, TreeEstimator):
             directions=directions,
         )
 
-    def _scores(self, X: TableLike) -> FloatMatrix:
-        table = self._read_table(X)
-        return predict_scores(self.model_, table, self._count_threads())
-
 
 @with_parameters
 class Classifier(ClassifierMixin, Supervised):
@@ -105,20 +100,16 @@ class Classifier(ClassifierMixin, Supervised):
 
     def predict(self, X: TableLike) -> NDArray[Any]:
         """The likeliest label of each row, with a column for each output if there are several."""
-        codes = self._likeliest(self._scores(X))
-        labels = [classes[column] for classes, column in zip(self._classes_by_output(), codes.T, strict=True)]
-        if len({column.dtype.kind for column in labels}) > 1:
-            labels = [column.astype(object) for column in labels]
-        return labels[0] if len(labels) == 1 else np.column_stack(labels)
+        return predict_with(self, self._fitted_model(), X, self._labels)
 
     def predict_proba(self, X: TableLike) -> Any:
         """Rows by `classes_`, or a list of such arrays for several outputs."""
-        return self._by_output(self._scores(X))
+        return self._by_output(predict_with(self, self._fitted_model(), X))
 
     def predict_log_proba(self, X: TableLike) -> Any:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return self._by_output(np.log(self._scores(X)))
+            return self._by_output(predict_with(self, self._fitted_model(), X, np.log))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -149,6 +140,16 @@ class Classifier(ClassifierMixin, Supervised):
         widths = self.model_.output_widths
         return scores if len(widths) == 1 else np.split(scores, np.cumsum(widths[:-1]), axis=1)
 
+    def _labels(self, scores: FloatMatrix) -> NDArray[Any]:
+        if not isinstance(self.classes_, list):
+            return self.classes_[scores.argmax(axis=1)]
+        labels = [
+            classes[codes] for classes, codes in zip(self.classes_, self._likeliest(scores).T, strict=True)
+        ]
+        if len({column.dtype.kind for column in labels}) > 1:
+            labels = [column.astype(object) for column in labels]
+        return np.column_stack(labels)
+
     def _likeliest(self, scores: FloatMatrix) -> NDArray[np.intp]:
         if self.n_outputs_ == 1:
             return scores.argmax(axis=1, keepdims=True)
@@ -166,7 +167,7 @@ class Regressor(RegressorMixin, Supervised):
 
     def predict(self, X: TableLike) -> NDArray[np.float64]:
         """A number for each row, with a column for each output if there are several."""
-        return squeeze_output(self._scores(X))
+        return squeeze_output(predict_with(self, self._fitted_model(), X))
 
     def _read_answers(self, table: Table, y: ArrayLike, weights: Floats | None, *, warn: bool) -> Examples:
         numbers = read_numbers(y, table.n_rows, multi_output=True, warn_column_vector=warn)

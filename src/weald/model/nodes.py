@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from weald.runtime.arrays import Ints, ReadOnly, Words
 from weald.runtime.kernel import inline
-from weald.runtime.lanes import where
+from weald.runtime.lanes import Lanes, minimum, where
 
 NODE = np.dtype([("number", "<f8"), ("link", "<u4"), ("tag", "<u4")], align=True)
 Nodes = Annotated[NDArray[Any], NODE, 1]
@@ -34,15 +34,31 @@ MISSING_LEFT = IMPURE = 1
 # A category set holds the levels that go the other way from missing values. Its first word is twice the
 # number of words that follow, plus one if those are a bitmap. If not, they are the levels in order.
 _IS_BITMAP = 1
+_NO_LEVEL = 2.0**40
+
+
+@inline
+def number_goes_right(split: np.void, value: Lanes) -> Lanes:
+    """For one value, or for lanes of them."""
+    return (value > split["number"]) | ((value != value) & (split["tag"] & MISSING_LEFT == 0))
+
+
+@inline
+def category_goes_right(split: np.void, sets: ReadOnly[Words], code: float) -> bool:
+    """`sets` begin with those of the split's own tree."""
+    return set_contains(sets, int(split["number"]), code) == (split["tag"] & MISSING_LEFT != 0)
 
 
 @inline
 def set_contains(sets: ReadOnly[Words], start: int, code: float) -> bool:
-    if not code >= 0:
-        return False
-    level, length = int(code), sets[start] >> 1
-    if sets[start] & _IS_BITMAP:
-        return level >> 5 < length and (sets[start + 1 + (level >> 5)] >> (level & 31)) & 1 == 1
+    level, length = int(where((code >= 0) & (code < _NO_LEVEL), code, _NO_LEVEL)), np.int64(sets[start] >> 1)
+    is_bitmap = sets[start] & _IS_BITMAP != 0
+    # Bitmaps and short lists come in no order, so both are read and no branch has to guess which it is.
+    if where(is_bitmap, 0, length) <= 2:
+        word = np.int64(sets[start + minimum(1 + (level >> 5), length)])
+        is_set = (level >> 5 < length) & (word >> (level & 31) & 1 == 1)
+        is_listed = (sets[start + minimum(1, length)] == level) | (sets[start + length] == level)
+        return where(is_bitmap, is_set, is_listed) != 0
     found = start + 1
     while length > 1:
         half = length >> 1
@@ -74,6 +90,13 @@ def read_set(sets: Words, start: int) -> NDArray[np.integer]:
     if sets[start] & _IS_BITMAP:
         return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
     return words
+
+
+def highest_levels(sets: Words, starts: Ints) -> Ints:
+    """The last level in each of several sets."""
+    lengths = (sets[starts] >> 1).astype(np.int64)
+    last_words = sets[starts + lengths]
+    return np.where(sets[starts] & _IS_BITMAP, 32 * (lengths - 1) + np.frexp(last_words)[1] - 1, last_words)
 
 
 @inline

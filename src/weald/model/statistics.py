@@ -114,6 +114,21 @@ def with_impurities_stored(trees: Trees) -> Trees:
     return replace(trees, arrays=trees.arrays._replace(node_impurities=impurities), starts=starts)
 
 
+def leaf_entries(trees: Trees) -> tuple[Ints, Ints, Floats]:
+    """The node, slot and value of everything that the leaves store."""
+    nodes, arrays = trees.arrays.nodes, trees.arrays
+    plain, wide = (np.flatnonzero(nodes["tag"] & (LEAF | WIDE) == kind) for kind in (LEAF, LEAF | WIDE))
+    lengths = nodes["link"][wide].astype(np.int64)
+    owners = np.searchsorted(trees.starts[:, NODES], wide, side="right") - 1
+    firsts = trees.starts[owners, ENTRY_SLOTS] + nodes["number"][wide].astype(np.int64)
+    entries = np.repeat(firsts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+    return (
+        np.concatenate([plain, np.repeat(wide, lengths)]),
+        np.concatenate([nodes["link"][plain], arrays.entry_slots[entries]], dtype=np.int64),
+        np.concatenate([nodes["number"][plain], arrays.entry_values[entries]]),
+    )
+
+
 def node_depths(trees: Trees) -> Ints:
     """The number of splits above each node of each tree."""
     depths = np.zeros(len(trees.arrays.nodes), np.int64)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,9 @@ from weald.runtime.arrays import Floats, IntMatrix, Ints, Words
 Criterion = Literal["squared_error", "absolute_error", "poisson", "gini", "entropy"]
 Combine = Literal["mean", "sum", "vote", "median"]
 Link = Literal["identity", "exp", "logistic", "double_logistic", "softmax"]
+Derived = TypeVar("Derived")
+
+_derived: WeakKeyDictionary[Trees, dict[Any, Any]] = WeakKeyDictionary()
 
 
 class TreeArrays(NamedTuple):
@@ -80,6 +84,13 @@ class Trees:
     @property
     def n_slots(self) -> int:
         return len(self.baseline)
+
+    def derived(self, make: Callable[[Trees], Derived]) -> Derived:
+        """`make(self)`, made once and kept outside the model, so nothing saves it. It must not hold the model."""
+        try:
+            return _derived[self][make]
+        except KeyError:
+            return _derived.setdefault(self, {}).setdefault(make, make(self))
 
     def part(self, first: int, last: int) -> Trees:
         """The trees from `first` up to `last`, sharing this model's memory."""

@@ -1,4 +1,4 @@
-"""A model's scores for a table."""
+"""A model's scores for a table, by whichever kernel is quickest. All give the same bits."""
 
 from __future__ import annotations
 
@@ -6,30 +6,54 @@ import numpy as np
 
 from weald.data.table import Table
 from weald.model.trees import NODES, Trees
+from weald.predict.descent import Forest, descend
 from weald.predict.leaves import find_leaves
-from weald.predict.walk import walk
+from weald.predict.replay import replay
+from weald.predict.script import write_script
+from weald.predict.walk import NO_LEAVES, NONE_SKIPPED, walk
 from weald.runtime.arrays import FloatMatrix, Floats
+from weald.runtime.pool import map_tasks
+
+FEW_ROWS = 32
+"""Up to this many rows are walked at once by the calling thread."""
+# Writing a script takes about as long as this much walking, so a model that is used once never pays for one.
+_ROWS_WORTH_A_SCRIPT, _WALKS_WORTH_A_SCRIPT = 2**9, 2**16
+_LEAVES_AT_ONCE = 2**17
+
+
+class _Usage:
+    def __init__(self, model: Trees) -> None:
+        self.rows_until_script = max(_ROWS_WORTH_A_SCRIPT, _WALKS_WORTH_A_SCRIPT // max(len(model), 1))
 
 
 def predict_scores(model: Trees, table: Table, n_threads: int) -> FloatMatrix:
     """Rows by slots, before the link."""
     if model.combine == "median":
-        return _weighted_medians(model, table, n_threads)
-    scores = np.empty((table.n_rows, model.n_slots))
-    scores[:] = model.baseline
-    walk(model, table, n_threads, scores=scores)
-    if model.combine != "sum":
-        scores /= model.tree_weights.sum()
+        return _median_scores(model, table, n_threads)
+    forest, scores = model.derived(Forest.of), np.empty((table.n_rows, len(model.baseline)))
+    if table.n_rows <= FEW_ROWS and type(table.cells) is np.ndarray:
+        rows = np.ascontiguousarray(table.cells, np.float64)
+        descend(forest, rows if rows.flags.aligned else rows.copy(), scores, NO_LEAVES, NONE_SKIPPED, True)
+        return scores
+    usage = model.derived(_Usage)
+    usage.rows_until_script -= table.n_rows
+    may_replay = usage.rows_until_script <= 0 and table.n_rows > FEW_ROWS and not table.is_sparse
+    if may_replay and (script := model.derived(write_script)):
+        replay(script, forest, table, n_threads, scores)
+    else:
+        walk(model, table, n_threads, scores=scores, is_whole=True)
     return scores
 
 
-def _weighted_medians(model: Trees, table: Table, n_threads: int) -> FloatMatrix:
-    medians, step = np.empty((table.n_rows, 1)), max(2**19 // len(model), 1)
-    for first in range(0, table.n_rows, step):
-        leaves = find_leaves(model, table.take(slice(first, first + step)), n_threads)
-        values = model.arrays.nodes["number"][leaves + model.starts[:-1, NODES]]
-        medians[first : first + step, 0] = weighted_medians(values, model.tree_weights)
-    return medians + model.baseline
+def _median_scores(model: Trees, table: Table, n_threads: int) -> FloatMatrix:
+    size = max(_LEAVES_AT_ONCE // len(model), 1)
+
+    def median_of_block(number: int) -> FloatMatrix:
+        block = table if table.n_rows <= size else table.take(slice(number * size, (number + 1) * size))
+        values = model.arrays.nodes["number"][find_leaves(model, block, 1) + model.starts[:-1, NODES]]
+        return weighted_medians(values, model.tree_weights)[:, None] + model.baseline
+
+    return np.concatenate(map_tasks(median_of_block, -(-table.n_rows // size), n_threads))
 
 
 def weighted_medians(values: FloatMatrix, weights: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from weald.data.table import Table
 from weald.data.targets import Labels, encode_labels, read_labels, read_numbers
-from weald.estimators.base import TableLike, Threaded, TreeEstimator, draw_seeds
+from weald.estimators.base import TableLike, Threaded, TreeEstimator, draw_seeds, score_table
 from weald.estimators.parameters import number_above, number_from, parameter, with_parameters
 from weald.grow.boosting.loop import Booster
 from weald.grow.losses import Loss
@@ -20,7 +20,7 @@ from weald.model.links import apply_link
 from weald.model.nodes import LEAF
 from weald.model.statistics import column_gains
 from weald.model.trees import Trees
-from weald.predict.scores import predict_scores
+from weald.predict.batches import in_batches
 from weald.predict.walk import walk
 from weald.runtime.arrays import FloatMatrix, Floats
 
@@ -82,11 +82,15 @@ class Boosting(Threaded, TreeEstimator):
 
     def _scores(self, X: TableLike, offset: ArrayLike | None = None) -> FloatMatrix:
         table = self._read_table(X)
-        scores, offsets = (
-            predict_scores(self.model_, table, self._count_threads()),
-            self._offsets(X, table, offset),
-        )
+        scores, offsets = score_table(self.model_, table, self.n_jobs), self._offsets(X, table, offset)
         return scores if offsets is None else scores + offsets
+
+    def _predict(
+        self, X: TableLike, offset: ArrayLike | None, finish: Callable[[FloatMatrix], NDArray[Any]]
+    ) -> NDArray[Any]:
+        if offset is not None:
+            return finish(self._scores(X, offset))
+        return in_batches(lambda rows: finish(self._scores(rows)), X, self._fitted_model().n_slots)
 
     def _staged_scores(self, X: TableLike, offset: ArrayLike | None = None) -> Iterator[FloatMatrix]:
         table = self._read_table(X)
@@ -97,7 +101,7 @@ class Boosting(Threaded, TreeEstimator):
             yield scores.copy() if offsets is None else scores + offsets
 
     def _offsets(self, X: TableLike, table: Table, offset: ArrayLike | None) -> FloatMatrix | None:
-        return read_offsets(offset, table.n_rows, self.model_.n_slots)
+        return None if offset is None else read_offsets(offset, table.n_rows, self.model_.n_slots)
 
 
 def joined(earlier: Trees | None, booster: Booster) -> Trees:
@@ -147,20 +151,20 @@ class BoostingClassifier(ClassifierMixin, Boosting):
 
     def decision_function(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[np.float64]:
         """The scores: rows by classes, or with two classes one for each row, in favour of the second."""
-        return self._decisions(self._scores(X, offset))
+        return self._predict(X, offset, self._decisions)
 
     def predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[Any]:
         """The likeliest label of each row."""
-        return self._labels(self._scores(X, offset))
+        return self._predict(X, offset, self._labels)
 
     def predict_proba(self, X: TableLike, *, offset: ArrayLike | None = None) -> FloatMatrix:
         """Rows by `classes_`."""
-        return self._chances(self._scores(X, offset))
+        return self._predict(X, offset, self._chances)
 
     def predict_log_proba(self, X: TableLike, *, offset: ArrayLike | None = None) -> FloatMatrix:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X, offset=offset))
+            return self._predict(X, offset, lambda scores: np.log(self._chances(scores)))
 
     def staged_decision_function(self, X: TableLike, *, offset: ArrayLike | None = None) -> Iterator[Any]:
         """`decision_function` after each round."""
@@ -202,7 +206,7 @@ class BoostingClassifier(ClassifierMixin, Boosting):
 class BoostingRegressor(RegressorMixin, Boosting):
     def predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> Floats:
         """A number for each row. `offset` is added to the scores, which under a log link are logarithms."""
-        return self._numbers(self._scores(X, offset))
+        return self._predict(X, offset, self._numbers)
 
     def staged_predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> Iterator[Floats]:
         """`predict` after each round."""

@@ -1,0 +1,52 @@
+"""Answer a long table a slice at a time, so that what is made on the way to the answer stays small."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from narwhals import dependencies as libraries
+from numpy.typing import NDArray
+from scipy import sparse
+
+_FEWEST_ROWS, _MOST_ROWS, _CELLS_IN_A_BATCH = 2**13, 2**18, 2**22
+
+
+def in_batches(answer: Callable[[Any], NDArray[Any]], X: Any, n_slots: int) -> NDArray[Any]:
+    """`answer(X)`, for a function that takes each row by itself and works out `n_slots` scores for it."""
+    if not _can_slice(X) or len(X.shape) != 2 or X.shape[0] <= _FEWEST_ROWS:
+        return answer(X)
+    shape = X.shape
+    row_cells = n_slots + (len(X.data) // shape[0] if sparse.issparse(X) else shape[1])
+    n_batches = -(-shape[0] // min(max(_CELLS_IN_A_BATCH // row_cells, _FEWEST_ROWS), _MOST_ROWS))
+    if n_batches == 1:
+        return answer(X)
+    size = -(-shape[0] // n_batches)
+    for start in range(0, shape[0], size):
+        part = answer(_slice(X, start, start + size))
+        if start == 0:
+            whole = np.empty((shape[0], *part.shape[1:]), part.dtype)
+        whole[start : start + size] = part
+    return whole
+
+
+def _can_slice(X: Any) -> bool:
+    return (
+        isinstance(X, np.ndarray)
+        or libraries.is_pandas_dataframe(X)
+        or libraries.is_polars_dataframe(X)
+        or libraries.is_pyarrow_table(X)
+        or (sparse.issparse(X) and X.format == "csr")
+    )
+
+
+def _slice(X: Any, start: int, stop: int) -> Any:
+    if not sparse.issparse(X):
+        return (X.iloc if libraries.is_pandas_dataframe(X) else X)[start:stop]
+    # SciPy's own slicing trusts the indices, which have not been checked yet.
+    starts = X.indptr[start : stop + 1]
+    stored = slice(starts[0], starts[-1])
+    return sparse.csr_array(
+        (X.data[stored], X.indices[stored], starts - starts[0]), (len(starts) - 1, X.shape[1])
+    )

@@ -1,0 +1,144 @@
+"""Run a script: every split of every tree for every row, but on bytes, so 64 rows to an instruction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from weald.data.table import Table
+from weald.predict.descent import Forest
+from weald.predict.script import BITMAP_BYTES, LAST_BYTE, Script
+from weald.runtime.arrays import Bytes, FloatMatrix, Floats, Int32s, ReadOnly
+from weald.runtime.cells import Columns, gather, locate
+from weald.runtime.fetch import take
+from weald.runtime.kernel import inline, kernel
+from weald.runtime.lanes import WIDTH, convert, counting_from, load, maximum, minimum, splat, store, where
+from weald.runtime.masks import look_up
+from weald.runtime.memory import aligned_empty
+from weald.runtime.pool import share_tasks
+from weald.runtime.stack import on_stack
+
+_ROWS = 256
+_RUN = 4 * WIDTH
+_STEPS, _BITMAPS, _OUTPUTS = range(3)
+# Rows times steps: about 50 microseconds' worth, and 5 milliseconds'.
+_WORK_WORTH_A_THREAD, _WORK_IN_A_TASK = 2**23, 2**29
+
+
+def replay(script: Script, forest: Forest, table: Table, n_threads: int, scores: FloatMatrix) -> None:
+    """Fill in the scores of a dense table."""
+    work = table.n_rows * (len(script.steps) + len(script.thresholds))
+    n_threads = min(n_threads, work // _WORK_WORTH_A_THREAD + 1)
+    n_tasks = n_threads * (work // (n_threads * _WORK_IN_A_TASK) + 1)
+    size, columns = -(-table.n_rows // (n_tasks * _ROWS)) * _ROWS, table.columns
+
+    def replay_blocks(numbers: Iterable[int]) -> None:
+        channels = aligned_empty(script.n_channels * _ROWS, np.uint8)
+        sums = aligned_empty(scores.shape[1] * _ROWS)
+        for first in (number * size for number in numbers):
+            _replay(script, forest, columns, first, channels, sums, scores[first : first + size])
+
+    if n_tasks == 1:
+        replay_blocks([0])
+    else:
+        share_tasks(replay_blocks, -(-table.n_rows // size), n_threads)
+
+
+@kernel
+def _replay(
+    script: Script,
+    forest: Forest,
+    columns: ReadOnly[Columns],
+    first_row: int,
+    channels: Bytes,
+    sums: Floats,
+    scores: FloatMatrix,
+) -> None:
+    rows = on_stack(_ROWS, np.int32)
+    for first in range(0, len(scores), _ROWS):
+        for at in range(0, _ROWS, WIDTH):
+            # A last, short block repeats its last row.
+            store(
+                rows, at, convert(minimum(counting_from(first + at), len(scores) - 1) + first_row, np.int32)
+            )
+        _fill_number_channels(script, columns, rows, channels)
+        _fill_category_channels(script, columns, rows, channels)
+        for at in range(0, len(sums), WIDTH):
+            store(sums, at, splat(forest.baseline[at // _ROWS]))
+        for tree in range(len(script.tree_starts) - 1):
+            _answer_categories(script, tree, channels)
+            _add_tree(script, tree, channels, sums)
+        for at in range(0, len(sums) if forest.divisor != 1 else 0, WIDTH):
+            store(sums, at, load(sums, at) / forest.divisor)
+        for slot in range(scores.shape[1]):
+            for row in range(min(_ROWS, len(scores) - first)):
+                scores[first + row, slot] = sums[slot * _ROWS + row]
+
+
+@inline
+def _fill_number_channels(script: Script, columns: ReadOnly[Columns], rows: Int32s, channels: Bytes) -> None:
+    values, ranks = on_stack(_ROWS, np.float64), on_stack(_ROWS, np.int32)
+    for index in range(len(script.searches)):
+        search = script.searches[index]
+        column, start, depth = locate(columns, search[0]), search[1], search[2]
+        for at in range(0, _ROWS, WIDTH):
+            store(values, at, gather(rows, at, column))
+        for at in range(0, _ROWS, _RUN):
+            value, rank = load(values, at, _RUN), splat(0, _RUN)
+            for level in range(depth):
+                threshold = take(script.thresholds, start + (1 << level), 1 << level, rank)
+                rank = where(value > threshold, rank + rank + 1, rank + rank)
+            store(ranks, at, convert(where(value == value, rank, -1), np.int32))
+        for channel in range(search[3], search[4]):
+            lowest, missing = script.windows[channel, 0], script.windows[channel, 1]
+            for at in range(0, _ROWS, _RUN):
+                known = load(ranks, at, _RUN)
+                byte = where(known < 0, missing, minimum(maximum(known - lowest, 0), LAST_BYTE))
+                store(channels, channel * _ROWS + at, convert(byte, np.uint8))
+
+
+@inline
+def _fill_category_channels(
+    script: Script, columns: ReadOnly[Columns], rows: Int32s, channels: Bytes
+) -> None:
+    for index in range(len(script.category_columns)):
+        column, start = (
+            locate(columns, script.category_columns[index]),
+            (len(script.windows) + 2 * index) * _ROWS,
+        )
+        for at in range(0, _ROWS, WIDTH):
+            code = gather(rows, at, column)
+            # No set holds the last byte, so it stands for missing values and for all the higher levels.
+            level = convert(where((code >= 0) & (code < LAST_BYTE), code, LAST_BYTE), np.int32)
+            store(channels, start + at, convert(level >> 3, np.uint8))
+            store(channels, start + _ROWS + at, convert(1 << (level & 7), np.uint8))
+
+
+@inline
+def _answer_categories(script: Script, tree: int, channels: Bytes) -> None:
+    answer = script.first_answer * _ROWS
+    for split in range(script.tree_starts[tree, _BITMAPS], script.tree_starts[tree + 1, _BITMAPS]):
+        bitmap = load(script.bitmaps, split * BITMAP_BYTES, BITMAP_BYTES)
+        start = script.bitmap_channels[split] * _ROWS
+        for at in range(0, _ROWS, BITMAP_BYTES):
+            byte = look_up(bitmap, load(channels, start + at, BITMAP_BYTES))
+            store(channels, answer + at, byte & load(channels, start + _ROWS + at, BITMAP_BYTES))
+        answer += _ROWS
+
+
+@inline
+def _add_tree(script: Script, tree: int, channels: Bytes, sums: Floats) -> None:
+    starts, stops = script.tree_starts[tree], script.tree_starts[tree + 1]
+    label = splat(np.uint8(0), _ROWS)
+    for index in range(starts[_STEPS], stops[_STEPS]):
+        step = script.steps[index]
+        goes_right = load(channels, step["channel"] * _ROWS, _ROWS) > step["cut"]
+        label = where((label == step["parent"]) & goes_right, step["child"], label)
+    labels, n_labels = on_stack(_ROWS, np.uint8), stops[_STEPS] - starts[_STEPS] + 1
+    store(labels, 0, label)
+    for output in range(starts[_OUTPUTS], stops[_OUTPUTS]):
+        first_sum, first_value = script.outputs[output, 0] * _ROWS, script.outputs[output, 1]
+        for at in range(0, _ROWS, _RUN):
+            value = take(script.values, first_value, n_labels, convert(load(labels, at, _RUN), np.int64))
+            store(sums, first_sum + at, load(sums, first_sum + at, _RUN) + value)
