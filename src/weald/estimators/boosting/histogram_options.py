@@ -138,7 +138,7 @@ class HistogramOptions(Boosting):
     def _least_hessian(self, lesson: Lesson, loss: Loss, baseline: Floats) -> float:
         if self.min_hessian_leaf is not None:
             return self.min_hessian_leaf
-        weight = 1.0 if lesson.weights is None else np.median(lesson.weights[lesson.training])
+        weight = 1.0 if lesson.weights is None else np.mean(lesson.weights[lesson.training])
         curvature = math.exp(min((2 - loss.power) * baseline[0], 0)) if loss.kind == TWEEDIE else 1.0
         return _LEAST_HESSIAN * min(weight, 1.0) * curvature
 

@@ -18,6 +18,7 @@ from weald.estimators.combining.members import as_indexable, count_rows, take_ro
 from weald.grow.boosting.loop import Booster
 from weald.grow.boosting.sheet import Lesson
 from weald.model.trees import Trees
+from weald.runtime.arrays import FloatMatrix
 
 _TRAINING_ROWS_SCORED = 10_000
 
@@ -81,8 +82,14 @@ class Referee:
             joined(self._earlier, self._booster) if callable(stand_in.scoring) else self._booster.model()
         )
         known = {id(X): self._booster.scores[rows] for rows, X in self._samples}
-        predict = copy.copy(stand_in)._scores
-        stand_in._scores = lambda X, offset=None: known[id(X)] if id(X) in known else predict(X, offset)
+        predict, model = copy.copy(stand_in)._scores, stand_in.model_
+
+        def scores(X: TableLike, offset: Any = None) -> FloatMatrix:
+            if id(X) in known:
+                return known[id(X)]
+            return predict(X, offset) if len(model) else np.tile(model.baseline, (count_rows(X), 1))
+
+        stand_in._scores = scores
         for rows, X in self._samples:
             weights = {} if lesson.weights is None else {"sample_weight": lesson.weights[rows]}
             results.append(

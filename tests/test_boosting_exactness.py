@@ -1,0 +1,231 @@
+"""Histogram boosting makes the splits that float64 sums would, on any number of threads."""
+
+import numpy as np
+import pytest
+from boosting_oracle import bin_numbers, boosted_scores
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import expit
+from sklearn.metrics import log_loss
+from tree_oracle import assert_same_model
+
+import weald
+from weald import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from weald.data.bins import bin_tables
+from weald.data.edges import learn_edges
+from weald.data.table import Table
+from weald.grow.boosting.loop import Booster, Recipe
+from weald.grow.boosting.sheet import Lesson
+from weald.grow.gradients import draw_rows
+from weald.grow.histogram import grower
+from weald.grow.losses import Loss
+from weald.predict.scores import predict_scores
+from weald.runtime.masks import pack, unpack
+
+
+def table(n_rows, n_columns=5, seed=0, missing=0.0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, n_columns))
+    X[:, 1::3] = X[:, 1::3].round()
+    signal = X[:, 0] * X[:, -1] + np.sin(2 * X[:, 1 % n_columns]) + X.mean(axis=1)
+    X[random.random(X.shape) < missing] = np.nan
+    return X, signal, random
+
+
+def regressor(**settings):
+    return HistGradientBoostingRegressor(**{"early_stopping": False, "random_state": 0} | settings)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_trees_are_those_of_the_oracle(seed):
+    X, y, random = table(100 + 150 * seed, [1, 3, 8, 9, 13, 35][seed % 6], seed, missing=0.1 * (seed % 3))
+    y, weights = y + random.normal(size=len(y)), random.uniform(0.5, 2, len(y)) if seed % 2 else None
+    l1, l2, min_hessian, min_rows = [(0, 0, 0, 5), (0, 3, 0, 1), (2, 1, 0, 9), (0, 0, 25, 2)][seed % 4]
+    model = regressor(
+        max_iter=3,
+        max_leaf_nodes=9,
+        min_samples_leaf=min_rows,
+        l1_regularization=l1,
+        l2_regularization=l2,
+        min_hessian_leaf=min_hessian,
+    )
+    rules = {"min_rows": min_rows, "l1": l1, "l2": l2, "min_hessian": min_hessian}
+    assert_allclose(
+        model.fit(X, y, weights).predict(X),
+        boosted_scores(X, y, weights, rounds=3, n_leaves=9, **rules),
+        atol=1e-9,
+    )
+
+
+@pytest.mark.parametrize("n_columns", [3, 28, 37])
+def test_packed_gradients_give_the_oracles_tree_to_13_bits(n_columns):
+    X, y, _ = table(9_000, n_columns, missing=0.05)
+    predicted = regressor(max_iter=1, max_leaf_nodes=6, learning_rate=1).fit(X, y).predict(X)
+    assert_allclose(predicted, boosted_scores(X, y, n_leaves=6, rate=1), atol=np.abs(y).max() / 2**13)
+
+
+def test_a_packed_cell_holds_the_largest_gradients_in_one_bin():
+    X = np.repeat([0.0, 1.0], 20_000)[:, None]
+    y = (2 * X[:, 0] - 1) * 0.998
+    assert_allclose(regressor(max_iter=1, learning_rate=1).fit(X, y).predict(X), y, rtol=1e-4)
+
+
+def test_rare_positives_train_as_with_floats():
+    X, signal, random = table(60_000, 3)
+    chances = expit(signal - 7.8)
+    y = random.random(30_000) < chances[:30_000]
+    assert 0.0005 < y.mean() < 0.002
+    model = HistGradientBoostingClassifier(
+        max_iter=15, max_leaf_nodes=4, l2_regularization=1, early_stopping=False
+    )
+    ours = model.fit(X[:30_000], y).decision_function(X[30_000:])
+    floats = boosted_scores(X[:30_000], y, new_X=X[30_000:], logistic=True, rounds=15, n_leaves=4, l2=1)
+    expected = [np.mean(np.logaddexp(0, scores) - chances[30_000:] * scores) for scores in (ours, floats)]
+    assert expected[0] == pytest.approx(expected[1], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "hardship", ["heavy tails", "mild tails", "gross outliers", "extreme weights", "one huge weight"]
+)
+def test_skewed_rows_train_as_with_floats(hardship):
+    X, signal, random = table(12_000, 3)
+    y, weights, ordinary = signal + random.normal(size=len(X)), np.ones(len(X)), np.ones(len(X), bool)
+    if hardship.endswith("tails"):
+        y = signal + random.standard_t(1.2 if hardship == "heavy tails" else 3.5, len(X))
+    elif hardship == "gross outliers":
+        X[:2], y[:2], ordinary[:2] = 0, (1e10, -1e10), False
+    else:
+        weights = (
+            10 ** random.uniform(-6, 6, len(X))
+            if hardship == "extreme weights"
+            else np.append(1e10, weights[1:])
+        )
+    ours = regressor(max_iter=15, max_leaf_nodes=8, learning_rate=0.3).fit(X, y, weights).predict(X)
+    floats = boosted_scores(X, y, weights, rounds=15, n_leaves=8, rate=0.3)
+    errors = [np.mean((scores - signal)[ordinary] ** 2) for scores in (ours, floats)]
+    assert errors[0] == pytest.approx(errors[1], rel=5e-3)
+
+
+def test_2000_rounds_train_as_with_floats():
+    X, signal, random = table(9_000, 2)
+    X, y = X.round(1), random.random(len(X)) < expit(4 * signal)
+    model = HistGradientBoostingClassifier(max_iter=2_000, max_leaf_nodes=2, early_stopping=False).fit(X, y)
+    floats = boosted_scores(X, y, logistic=True, rounds=2_000, n_leaves=2)
+    assert log_loss(y, model.predict_proba(X)) == pytest.approx(log_loss(y, expit(floats)), rel=1e-4)
+
+
+def test_an_exact_fit_is_approached_to_the_last_digits():
+    X = np.random.default_rng(0).integers(8, size=(10_000, 1))
+    y = np.sqrt(X[:, 0])
+    assert_allclose(regressor(learning_rate=0.5, max_iter=60).fit(X, y).predict(X), y, atol=1e-14)
+
+
+SHAPES = {
+    "small": (700, 30),
+    "tall": (20_000, 11),
+    "wide": (8_300, 260),
+    "sparse": (9_000, 40),
+    "levels": (9_000, 4),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_model_is_the_same_on_any_number_of_threads(many_cores, shape):
+    X, y, random = table(*SHAPES[shape], missing=0.02)
+    settings = {
+        "max_iter": 3,
+        "subsample": 0.7,
+        "max_features": 0.8,
+        "early_stopping": True,
+        "random_state": 1,
+    }
+    if shape == "sparse":
+        X = sparse.csr_array(np.where(np.abs(X) < 1, 0, X))
+    if shape == "levels":
+        X[:, :2], settings["categorical_features"] = random.integers([400, 9], size=(len(X), 2)), [0, 1]
+        y += X[:, 0] % 3 + X[:, 1] % 2
+    labels, weights = np.digitize(y, np.quantile(y, [0.3, 0.6])), random.uniform(1, 2, len(y))
+    one, *others = (
+        HistGradientBoostingClassifier(n_jobs=n, **settings).fit(X, labels, weights) for n in (1, 2, 5)
+    )
+    for other in others:
+        assert_same_model(one, other)
+        assert_array_equal(one.validation_score_, other.validation_score_)
+
+
+@pytest.mark.parametrize("n_rows", [500, 9_000])
+def test_classic_boosting_is_the_same_on_any_number_of_threads(many_cores, n_rows):
+    X, y, _ = table(n_rows)
+    settings = {"n_estimators": 5, "subsample": 0.5, "loss": "huber", "random_state": 0}
+    assert_same_model(*(weald.GradientBoostingRegressor(n_jobs=n, **settings).fit(X, y) for n in (1, 3)))
+
+
+def test_the_order_of_the_rows_is_irrelevant():
+    X, y, random = table(10_000)
+    order = random.permutation(len(y))
+    first, second = (
+        HistGradientBoostingClassifier(max_iter=5, early_stopping=False).fit(X[rows], y[rows] > 0)
+        for rows in (order, slice(None))
+    )
+    assert_same_model(first, second)
+
+
+@pytest.mark.parametrize("max_leaves", [None, 400])
+def test_leaves_that_gave_up_their_histograms_fill_them_again(monkeypatch, max_leaves):
+    X, y, _ = table(9_000)
+    model = regressor(max_iter=2, max_leaf_nodes=max_leaves, min_samples_leaf=3)
+    roomy = weald.HistGradientBoostingRegressor(**model.get_params()).fit(X, y)
+    monkeypatch.setattr(grower, "HISTOGRAM_BYTES", 0)
+    assert_same_model(model.fit(X, y), roomy)
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "levels"])
+@pytest.mark.parametrize("max_leaves", [31, None])
+def test_rows_outside_the_bag_are_scored_as_predict_scores_them(form, max_leaves):
+    X, y, random = table(9_000, missing=0.1)
+    n_levels = np.array([0, 0, 0, 12, 700] if form == "levels" else [0] * 5)
+    if form == "levels":
+        X[:, 3:] = np.where(np.isnan(X[:, 3:]), np.nan, random.integers(n_levels[3:], size=(len(X), 2)))
+        y += np.nan_to_num(X[:, 3:] % 3).sum(axis=1)
+    cells = Table(sparse.csr_array(np.where(np.abs(X) < 1, 0, X)) if form == "sparse" else X, n_levels)
+    training = random.random(len(y)) < 0.7
+    bins = bin_tables(learn_edges(cells, 255, 1, np.flatnonzero(training)), [cells], 1)
+    recipe = Recipe(
+        Loss.of_labels(2), grower.HistogramRules(max_leaves=max_leaves, min_rows_leaf=2), subsample=0.8
+    )
+    booster = Booster(
+        bins, Lesson(1.0 * (y > 1), None, training, ~training), recipe, np.zeros(1), n_threads=2
+    )
+    booster.run(range(3), lambda n_done: False)
+    assert_array_equal(booster.scores, predict_scores(booster.model(), cells, 1))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+def test_a_sparse_table_gives_the_dense_model(form):
+    X, y, _ = table(2_000, 20, missing=0.02)
+    X[np.abs(X) < 0.8], X[:, 5], X[:, 6] = 0, 0, -np.abs(X[:, 6])
+    assert_same_model(regressor(max_iter=5).fit(form(X), y), regressor(max_iter=5).fit(X, y))
+
+
+@pytest.mark.parametrize("max_bins", [2, 17, 255])
+def test_bins_are_used_up_and_no_common_value_shares_one(max_bins):
+    random = np.random.default_rng(0)
+    X = np.column_stack(
+        [random.normal(size=5_000), random.lognormal(0, 3, 5_000), random.integers(max_bins, size=5_000)]
+    )
+    X[:3_000, 1], X[:3, 0] = 1.0, (np.inf, -np.inf, 1e300)
+    bins = bin_numbers(X, X, max_bins)
+    assert all(0.95 * max_bins <= len(np.unique(column)) <= max_bins for column in bins.T)
+    assert np.bincount(bins[:, 0]).max() <= 1.5 * len(X) / max_bins
+    assert max_bins < 255 or np.count_nonzero(bins[:, 1] == bins[0, 1]) <= 3_010
+
+
+def test_a_bag_has_its_exact_size_and_favours_no_row():
+    eligible = np.arange(1_000) % 3 > 0
+    drawn, times = pack(eligible), np.zeros(1_000)
+    for seed in range(400):
+        draw_rows(pack(eligible), 200, seed, drawn)
+        assert unpack(drawn).sum() == 200
+        times += unpack(drawn)[:1_000]
+    assert not times[~eligible].any()
+    assert times[eligible].std() == pytest.approx(np.sqrt(400 * 0.3 * 0.7), rel=0.1)
