@@ -1,5 +1,6 @@
 """Fast ensemble learning with scikit-learn's interface."""
 
+from weald.compiling import warm_up
 from weald.estimators.adaboost.classifier import AdaBoostClassifier
 from weald.estimators.adaboost.regressor import AdaBoostRegressor
 from weald.estimators.boosting.classic import GradientBoostingClassifier, GradientBoostingRegressor
@@ -27,6 +28,10 @@ from weald.estimators.tree import (
 from weald.estimators.unsupervised import IsolationForest, RandomTreesEmbedding
 from weald.explain.compare import compare
 from weald.explain.majority import majority_accuracy
+from weald.explain.shapley.models import shap_values
+from weald.export.errors import LibraryVersionWarning, ModelFileError, UntrustedTypesError
+from weald.export.file import load, save
+from weald.export.onnx import to_onnx
 
 __version__ = "0.1.0"
 __all__ = [
@@ -47,14 +52,22 @@ __all__ = [
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
     "IsolationForest",
+    "LibraryVersionWarning",
+    "ModelFileError",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "RandomTreesEmbedding",
     "StackingClassifier",
     "StackingRegressor",
+    "UntrustedTypesError",
     "VotingClassifier",
     "VotingRegressor",
     "blend",
     "compare",
+    "load",
     "majority_accuracy",
+    "save",
+    "shap_values",
+    "to_onnx",
+    "warm_up",
 ]
