@@ -1,53 +1,25 @@
-"""Prepare a table for histograms. Bins serve any rows, target and weights, and any number of fits at once.
-
-A histogram is a row of cells, one for each bin of each feature. Features come in groups of eight, whose
-cells for one bin lie side by side, so that the search for a split tries eight features at a time. Groups
-come in panels of as many as can be filled within the cache.
-
-Most features keep a byte for each row. Those of a sparse table, and categories with more levels than a byte
-holds, are *listed*: they name the rows that are outside their default bin.
-"""
+"""Prepare a table for histograms. Bins serve any rows, target and weights, and any number of fits at once."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from weald.data.edges import CELLS_WORTH_A_THREAD, MAX_BINS, Edges
+from weald.data.layout import PANEL_LANES, Features, Groups, Panels, lay_out
 from weald.data.table import Table
 from weald.runtime.arrays import Bytes, Floats, Int32s, Ints, ReadOnly
 from weald.runtime.cells import Columns, cell, locate
 from weald.runtime.instructions import count_ones
 from weald.runtime.kernel import kernel
-from weald.runtime.lanes import WIDTH, bits, load, where
-from weald.runtime.masks import whole_blocks
+from weald.runtime.lanes import WIDTH, bits, load, splat, store, where
+from weald.runtime.masks import BLOCK, whole_blocks
 from weald.runtime.memory import aligned_empty
 from weald.runtime.pool import map_tasks
 
-
-def _record(*names: str) -> np.dtype[Any]:
-    return np.dtype([(name, "i8") for name in names], align=True)
-
-
-# Bin `b` of a feature is the cell `first_cell + b * step`. Its bytes, or its listed rows, are in `start:stop`.
-# A group with fewer than eight features is filled up with features of no bins.
-FEATURE = _record("column", "n_bins", "is_category", "first_cell", "step", "default_bin", "start", "stop")
-GROUP = _record("first_cell", "n_cells")
-# A panel's bytes lie row by row from `start`. The panel of the listed features has a `width` of zero.
-PANEL = _record("first_group", "last_group", "width", "start", "row_bytes")
-Features = Annotated[NDArray[Any], FEATURE, 1]
-Groups = Annotated[NDArray[Any], GROUP, 1]
-Panels = Annotated[NDArray[Any], PANEL, 1]
-
-PANEL_WIDTH = 32
-# How far apart the groups of a panel start.
-GROUP_CELLS = (MAX_BINS + 1) * WIDTH
-# With fewer rows than this, threads share the features and not the rows, and need narrow panels to do so.
-FEW_ROWS = 2**13
 _ROWS_IN_A_TILE = 128
 _RULER = 16
 
@@ -77,7 +49,9 @@ def bin_tables(edges: Edges, tables: Sequence[Table], n_threads: int) -> Bins:
     else:
         is_wide = n_bins[columns] > MAX_BINS + 1
         dense, listed = columns[~is_wide], _list_levels(tables, columns[is_wide])
-    features, groups, panels = _lay_out(edges, dense, listed, n_rows)
+    features, groups, panels, listed_places = lay_out(edges, dense, listed.columns, n_rows)
+    features["start"][listed_places], features["stop"][listed_places] = listed.starts[:-1], listed.starts[1:]
+    features["default_bin"][listed_places] = listed.default_bins
     bins = Bins(
         n_rows,
         int(groups["first_cell"][-1] + groups["n_cells"][-1]),
@@ -90,11 +64,11 @@ def bin_tables(edges: Edges, tables: Sequence[Table], n_threads: int) -> Bins:
         aligned_empty(whole_blocks(n_rows) * int(panels["row_bytes"].sum()), np.uint8),
         listed.rows,
         listed.bins,
-        *_list_by_row(listed, features[-(-len(dense) // WIDTH) * WIDTH :], n_rows),
+        *_list_by_row(listed, features[listed_places], n_rows),
     )
     first_row = 0
     for table in tables if len(dense) else ():
-        _fill_bytes(bins, _rulers(edges, dense), table, first_row, n_threads)
+        _fill_bytes(bins, _rulers(edges, features["column"]), table, first_row, n_threads)
         first_row += table.n_rows
     return bins
 
@@ -133,46 +107,10 @@ def _list_levels(tables: Sequence[Table], columns: Ints) -> _Listed:
 def _list_by_row(listed: _Listed, features: Features, n_rows: int) -> tuple[Ints, Ints]:
     if not len(listed.columns):
         return np.empty(0, np.int64), np.empty(0, np.int64)
-    features, lengths = features[features["n_bins"] > 0], np.diff(listed.starts)
+    lengths = np.diff(listed.starts)
     cells = np.repeat(features["first_cell"], lengths) + listed.bins * np.repeat(features["step"], lengths)
     matrix = sparse.csc_array((cells, listed.rows, listed.starts), (n_rows, len(features))).tocsr()
     return matrix.indptr.astype(np.int64), matrix.data
-
-
-def _lay_out(edges: Edges, dense: Ints, listed: _Listed, n_rows: int) -> tuple[Features, Groups, Panels]:
-    n_dense_groups = -(-len(dense) // WIDTH)
-    # A category of very many levels has a group to itself, in which its cells are adjacent.
-    spacing = WIDTH if edges.n_levels[listed.columns].any() else 1
-    listed_places = n_dense_groups * WIDTH + spacing * np.arange(len(listed.columns))
-    places, columns = np.append(np.arange(len(dense)), listed_places), np.append(dense, listed.columns)
-    features = np.zeros((places[-1] // WIDTH + 1) * WIDTH, FEATURE)
-    features["column"][places], features["n_bins"][places] = columns, edges.n_bins[columns]
-    features["is_category"][places], features["step"] = edges.n_levels[columns] > 0, WIDTH
-    features["start"][places] = np.append(np.arange(len(dense)) * whole_blocks(n_rows), listed.starts[:-1])
-    features["stop"][listed_places] = listed.starts[1:]
-    features["default_bin"] = -1
-    features["default_bin"][listed_places], features["step"][listed_places] = (
-        listed.default_bins,
-        WIDTH // spacing,
-    )
-
-    groups, widest = np.zeros(len(features) // WIDTH, GROUP), features[::WIDTH]
-    groups["n_cells"] = -(-widest["n_bins"] * widest["step"] // WIDTH) * WIDTH
-    room, panels, start = groups["n_cells"].copy(), [], 0
-    panel_width = WIDTH if n_rows < FEW_ROWS else PANEL_WIDTH
-    for first in range(0, len(dense), panel_width):
-        width = min(panel_width, len(dense) - first)
-        first_group, last_group = first // WIDTH, -(-(first + width) // WIDTH)
-        room[first_group : last_group - 1] = GROUP_CELLS
-        # Rows that never straddle a cache line are worth a little padding.
-        padded = 1 << (width - 1).bit_length()
-        panels.append((first_group, last_group, width, start, padded if padded <= 1.25 * width else width))
-        start += whole_blocks(n_rows) * panels[-1][-1]
-    if len(listed.columns):
-        panels.append((n_dense_groups, len(groups), 0, 0, 0))
-    groups["first_cell"] = np.cumsum(room) - room
-    features["first_cell"] = (groups["first_cell"][:, None] + np.arange(WIDTH)).ravel()
-    return features, groups, np.array(panels, PANEL)
 
 
 def _rulers(edges: Edges, columns: Ints) -> Floats:
@@ -193,8 +131,18 @@ def _fill_bytes(bins: Bins, rulers: Floats, table: Table, first_row: int, n_thre
 
     def fill(task: int) -> None:
         start, stop = task * n_rows, min((task + 1) * n_rows, table.n_rows)
+        scratch = aligned_empty(_ROWS_IN_A_TILE * PANEL_LANES, np.uint8)
         _bin_rows(
-            columns, rulers, bins.features, bins.panels, start, stop, first_row, bins.by_column, bins.by_row
+            columns,
+            rulers,
+            bins.features,
+            bins.panels,
+            start,
+            stop,
+            first_row,
+            bins.by_column,
+            bins.by_row,
+            scratch,
         )
 
     map_tasks(fill, -(-table.n_rows // n_rows), n_threads)
@@ -211,22 +159,30 @@ def _bin_rows(
     first_row: int,
     by_column: Bytes,
     by_row: Bytes,
+    across: Bytes,
 ) -> None:
     for tile in range(start, stop, _ROWS_IN_A_TILE):
         for number in range(len(panels)):
             panel = panels[number]
-            row_bytes = panel["row_bytes"]
-            for offset in range(panel["width"]):
-                place = panel["first_group"] * WIDTH + offset
+            row_bytes, n_rows = panel["row_bytes"], min(_ROWS_IN_A_TILE, stop - tile)
+            for position in range(0, _ROWS_IN_A_TILE * row_bytes, BLOCK):
+                store(across, position, splat(np.uint8(0), BLOCK))
+            for place in range(panel["first_group"] * WIDTH, panel["last_group"] * WIDTH):
+                feature = features[place]
                 column, ruler = locate(columns, place), rulers[place * _RULER * (1 + _RULER) :]
-                down = by_column[features[place]["start"] + first_row :]
-                across = by_row[panel["start"] + first_row * row_bytes + offset :]
-                coarse = load(ruler, 0, _RULER)
-                for row in range(tile, min(tile + _ROWS_IN_A_TILE, stop)):
-                    value = cell(row, column)
+                down, lane = by_column[feature["start"] + first_row + tile :], across[feature["lane"] :]
+                coarse, place_value = load(ruler, 0, _RULER), feature["place_value"]
+                for row in range(n_rows if place_value else 0):
+                    value = cell(tile + row, column)
                     below = _RULER * count_ones(bits(coarse < value))
-                    below += count_ones(bits(load(ruler, _RULER + below, _RULER) < value))
-                    down[row] = across[row * row_bytes] = below + (value == value)
+                    below += count_ones(bits(load(ruler, _RULER + below, _RULER) < value)) + (value == value)
+                    down[row] = below
+                    lane[row * row_bytes] += below * place_value
+            target = by_row[panel["start"] + (first_row + tile) * row_bytes :]
+            for position in range(0, n_rows * row_bytes - BLOCK + 1, BLOCK):
+                store(target, position, load(across, position, BLOCK))
+            for position in range(n_rows * row_bytes & -BLOCK, n_rows * row_bytes):
+                target[position] = across[position]
 
 
 @kernel

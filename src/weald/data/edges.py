@@ -21,6 +21,8 @@ CELLS_WORTH_A_THREAD = 2**17
 _COLUMNS_IN_A_TASK = 8
 # Bins of equal counts lump a long tail together, so this share of them is spread evenly over the values.
 _SHARE_BY_VALUE = 0.2
+# A large sparse table's columns earn their cuts by the cells they store, or histograms would outgrow the table.
+_ROWS_TO_RATION, _LEAST_RATION, _CELLS_FOR_A_CUT = 4096, 7, 16
 
 
 class Edges(NamedTuple):
@@ -107,11 +109,14 @@ def _cut_sorted(
     n_cuts = 0
     for column in range(len(counts)):
         n_gaps = _count_distinct(values[starts[column] : starts[column + 1]], n_rows, distinct, masses) - 1
-        step = _weigh_gaps(distinct, masses, n_gaps, max_bins - 1) if n_gaps >= max_bins else 0.0
+        n_stored, most_cuts = starts[column + 1] - starts[column], max_bins - 1
+        if n_rows > _ROWS_TO_RATION:
+            most_cuts = min(most_cuts, _LEAST_RATION + n_stored // _CELLS_FOR_A_CUT)
+        step = _weigh_gaps(distinct, masses, n_gaps, most_cuts) if n_gaps > most_cuts else 0.0
         first, passed = n_cuts, step / 2
         for gap in range(n_gaps):
             passed += min(masses[gap], step)
-            if passed >= step and n_cuts - first < max_bins - 1:
+            if passed >= step and n_cuts - first < most_cuts:
                 cuts[n_cuts] = threshold_between(distinct[gap], distinct[gap + 1])
                 n_cuts, passed = n_cuts + 1, passed - step
         counts[column] = n_cuts - first

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from weald.data.bins import FEW_ROWS
+from weald.data.layout import FEW_ROWS
 from weald.runtime.arrays import FloatMatrix, Floats, Ints
 from weald.runtime.instructions import count_ones, lowest_bit
 from weald.runtime.kernel import kernel
 from weald.runtime.masks import BLOCK, pack, whole_blocks
-from weald.runtime.memory import aligned_zeros
+from weald.runtime.memory import aligned_empty
 from weald.runtime.random import random_below, random_bits
 from weald.runtime.struct import EMPTY, Struct
 
@@ -38,16 +38,16 @@ class Gradients(Struct):
     ) -> Gradients:
         shape = (n_slots, whole_blocks(n_rows))
         return cls(
-            gradients=aligned_zeros(shape),
-            hessians=aligned_zeros(shape) if has_hessians else EMPTY,
+            gradients=aligned_empty(shape),
+            hessians=aligned_empty(shape) if has_hessians else EMPTY,
             weights=EMPTY if weights is None else padded(weights),
             in_bag=pack(np.ones(n_rows, bool)),
         )
 
 
 def padded(values: NDArray[Any]) -> Floats:
-    longer = aligned_zeros(whole_blocks(len(values)))
-    longer[: len(values)] = values
+    longer = aligned_empty(whole_blocks(len(values)))
+    longer[: len(values)], longer[len(values) :] = values, 0.0
     return longer
 
 

@@ -19,6 +19,8 @@ from weald.runtime.kernel import inline
 from weald.runtime.lanes import Lanes, maximum, minimum, splat, where
 
 SQUARED, ABSOLUTE, QUANTILE, HUBER, TWEEDIE, LOGISTIC, EXPONENTIAL, SOFTMAX, CUSTOM = range(9)
+# An exponential is a long chain of steps, so several vectors go through it abreast.
+LOSS_LANES = 32
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,7 @@ def derivatives(kind: int, parameter: float, target: Lanes, score: Lanes) -> tup
         gradient = minimum(maximum(gradient, -parameter), parameter)
     elif kind != SQUARED:
         gradient = where(gradient > 0, 1 - parameter, -parameter) * (2 if kind == ABSOLUTE else 1)
-    return gradient, splat(1.0)
+    return gradient, splat(1.0, LOSS_LANES)
 
 
 @inline

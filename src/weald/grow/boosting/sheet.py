@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from weald.grow import losses
 from weald.grow.gradients import STRIPE, Gradients, padded, shard_bounds
-from weald.grow.losses import SOFTMAX, Loss, derivatives, row_losses, weighted_quantile
+from weald.grow.losses import LOSS_LANES, SOFTMAX, Loss, derivatives, row_losses, weighted_quantile
 from weald.grow.writer import Writer
 from weald.model.trees import NODES
 from weald.runtime.arrays import FloatMatrix, Floats, Int32s, Ints
@@ -174,15 +174,15 @@ def _add_last_tree(sheet: _Sheet, start: int, stop: int) -> None:
 @inline
 def _derive(sheet: _Sheet, start: int, stop: int) -> None:
     rows, kind, parameter, judges = sheet.rows, sheet.kind, sheet.parameter, sheet.judges
-    in_bag = out_of_bag = validation = (splat(0.0), splat(0.0))
-    for row in range(start, stop, WIDTH):
-        target, loss = load(sheet.target, row), splat(0.0)
+    in_bag = out_of_bag = validation = (splat(0.0, LOSS_LANES), splat(0.0, LOSS_LANES))
+    for row in range(start, stop, LOSS_LANES):
+        target, loss = load(sheet.target, row, LOSS_LANES), splat(0.0, LOSS_LANES)
         if kind == losses.CUSTOM:
-            loss = load(sheet.given_losses, row)
+            loss = load(sheet.given_losses, row, LOSS_LANES)
         elif kind == SOFTMAX:
             loss = _derive_softmax(sheet, row, target)
         else:
-            score = load(sheet.scores[0], row)
+            score = load(sheet.scores[0], row, LOSS_LANES)
             gradient, hessian = derivatives(kind, parameter, target, score)
             store(rows.gradients[0], row, gradient)
             if len(rows.hessians):
@@ -191,7 +191,7 @@ def _derive(sheet: _Sheet, start: int, stop: int) -> None:
                 loss = row_losses(kind, sheet.judging_parameter, target, score, hessian)
         if judges:
             weight, block, shift = (
-                load(rows.weights, row) if len(rows.weights) else splat(1.0),
+                load(rows.weights, row, LOSS_LANES) if len(rows.weights) else splat(1.0, LOSS_LANES),
                 row >> 6,
                 row & 63,
             )
@@ -207,23 +207,23 @@ def _derive(sheet: _Sheet, start: int, stop: int) -> None:
 
 @inline
 def _count_in(sums: tuple[Lanes, Lanes], mask: int, loss: Lanes, weight: Lanes) -> tuple[Lanes, Lanes]:
-    chosen = chosen_by(mask, WIDTH)
+    chosen = chosen_by(mask, LOSS_LANES)
     return where(chosen, sums[0] + loss * weight, sums[0]), where(chosen, sums[1] + weight, sums[1])
 
 
 @inline
 def _derive_softmax(sheet: _Sheet, row: int, target: Lanes) -> Lanes:
     scores, gradients, hessians = sheet.scores, sheet.rows.gradients, sheet.rows.hessians
-    largest, own, divisor = load(scores[0], row), splat(0.0), splat(0.0)
+    largest, own, divisor = load(scores[0], row, LOSS_LANES), splat(0.0, LOSS_LANES), splat(0.0, LOSS_LANES)
     for slot in range(len(scores)):
-        largest = maximum(largest, load(scores[slot], row))
-        own = where(target == slot, load(scores[slot], row), own)
+        largest = maximum(largest, load(scores[slot], row, LOSS_LANES))
+        own = where(target == slot, load(scores[slot], row, LOSS_LANES), own)
     for slot in range(len(scores)):
-        odds = exp(load(scores[slot], row) - largest)
+        odds = exp(load(scores[slot], row, LOSS_LANES) - largest)
         store(gradients[slot], row, odds)
         divisor += odds
     for slot in range(len(scores)):
-        chance = load(gradients[slot], row) / divisor
+        chance = load(gradients[slot], row, LOSS_LANES) / divisor
         store(gradients[slot], row, where(target == slot, chance - 1, chance))
         store(hessians[slot], row, chance * (1 - chance))
     return log(divisor) + (largest - own)

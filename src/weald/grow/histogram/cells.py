@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from weald.data.bins import GROUP_CELLS, PANEL_WIDTH
+from weald.data.layout import GROUP_CELLS, PANEL_LANES
 from weald.runtime.arrays import Ints
 from weald.runtime.instructions import INT, Call, instruction
 from weald.runtime.kernel import inline
@@ -61,27 +61,27 @@ def unpack_cells(packed: Lanes, count_bits: int) -> Lanes:
     return interleave(packed >> (_HESSIAN_BITS + _COUNT_BITS), hessians << count_bits | packed & PACKED_ROWS)
 
 
-@instruction(lambda by_row, start, width, cells, amount: types.none)
-def add_row(call: Call, by_row: Any, start: Any, width: Any, cells: Any, amount: Any) -> None:
-    """Add a cell's worth to one bin of each feature of a panel, by jumping into code written out for the widest.
+@instruction(lambda by_row, start, n_lanes, cells, amount: types.none)
+def add_row(call: Call, by_row: Any, start: Any, n_lanes: Any, cells: Any, amount: Any) -> None:
+    """Add a cell's worth to one bin of each lane of a panel, by jumping into code written out for the widest.
 
-    This is most of a fit, and a loop over the features makes it a quarter slower.
+    This is most of a fit, and a loop over the lanes makes it a quarter slower.
     """
     builder, row = call.builder, call.pointer(by_row, start)
     first = builder.bitcast(
         call.context.make_array(call.types[3])(call.context, builder, cells).data, cgutils.voidptr_t
     )
     bin_bytes = WIDTH * call.context.get_abi_sizeof(amount.type)
-    steps = [builder.append_basic_block(f"{count}_to_go") for count in range(PANEL_WIDTH + 1)]
-    jump = builder.switch(width, steps[0])
-    for feature in reversed(range(PANEL_WIDTH)):
-        jump.add_case(INT(feature + 1), steps[feature + 1])
-        builder.position_at_end(steps[feature + 1])
-        number = builder.zext(builder.load(builder.gep(row, [INT(feature)])), INT)
+    steps = [builder.append_basic_block(f"{count}_to_go") for count in range(PANEL_LANES + 1)]
+    jump = builder.switch(n_lanes, steps[0])
+    for lane in reversed(range(PANEL_LANES)):
+        jump.add_case(INT(lane + 1), steps[lane + 1])
+        builder.position_at_end(steps[lane + 1])
+        number = builder.zext(builder.load(builder.gep(row, [INT(lane)])), INT)
         cells_of_bin = builder.bitcast(
             builder.gep(first, [builder.mul(number, INT(bin_bytes))]), amount.type.as_pointer()
         )
-        cell = builder.gep(cells_of_bin, [INT(feature // WIDTH * GROUP_CELLS + feature % WIDTH)])
+        cell = builder.gep(cells_of_bin, [INT(lane // WIDTH * GROUP_CELLS + lane % WIDTH)])
         builder.store(builder.add(builder.load(cell), amount), cell)
-        builder.branch(steps[feature])
+        builder.branch(steps[lane])
     builder.position_at_end(steps[0])

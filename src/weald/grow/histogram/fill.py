@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from weald.data.bins import GROUP_CELLS
+from weald.data.layout import GROUP_CELLS, PANEL_LANES
 from weald.grow.histogram.cells import BIN, PACKED_ROWS, add_row, unpack_cells
-from weald.grow.histogram.state import LISTED_START, LISTED_STOP, NONE, Part, Work
+from weald.grow.histogram.state import LISTED_START, LISTED_STOP, NONE, WHOLE_TREE, Part, Work
 from weald.runtime.arrays import Ints
 from weald.runtime.instructions import prefetch
 from weald.runtime.kernel import inline, kernel
 from weald.runtime.lanes import WIDTH, load, splat, store
 
-ROWS_AHEAD = 24
+ROWS_AHEAD = 48
+# Picking lanes out costs half as much again for each.
+_MOST_LIVE_TO_PICK = 0.65
 
 
 @kernel
@@ -32,17 +34,21 @@ def fill_panel(part: Part) -> None:
         start, stop = span_of(bins.groups[number])
         for position in range(start, stop, WIDTH):
             store(histogram, position, splat(0))
+    n_live = _list_live_lanes(part, panel) if work.limits.tree_share < 1 else panel["n_lanes"]
     for shard in range(first, last):
         start, stop = work.listed_extents[shard, LISTED_START], work.listed_extents[shard, LISTED_STOP]
-        if not panel["width"]:
+        if not panel["n_lanes"]:
             _add_listed(work, start, stop, histogram)
         elif work.units.is_packed:
             for first_row in range(start, stop, PACKED_ROWS):
-                _add_rows(work, panel, first_row, min(first_row + PACKED_ROWS, stop), part.packed, True)
+                _add_rows(part, n_live, first_row, min(first_row + PACKED_ROWS, stop), part.packed, True)
                 _unpack(work, panel, part.packed, histogram)
         else:
-            cells = histogram[span_of(bins.groups[panel["first_group"]])[0] :]
-            _add_rows(work, panel, start, stop, cells, False)
+            _add_rows(
+                part, n_live, start, stop, histogram[span_of(bins.groups[panel["first_group"]])[0] :], False
+            )
+    if panel["n_lanes"]:
+        _unload_carried(work, panel, histogram)
 
 
 @inline
@@ -51,22 +57,61 @@ def span_of(group: np.void) -> tuple[int, int]:
 
 
 @inline
-def _add_rows(work: Work, panel: np.void, start: int, stop: int, cells: Ints, is_packed: bool) -> None:
-    by_row, row_bytes, width = work.bins.by_row[panel["start"] :], panel["row_bytes"], panel["width"]
+def _list_live_lanes(part: Part, panel: np.void) -> int:
+    """List the lanes that hold any of this tree's features, and after them where their cells begin."""
+    live, count = 0, 0
+    for place in range(panel["first_group"] * WIDTH, panel["last_group"] * WIDTH if panel["n_lanes"] else 0):
+        live |= part.work.eligible[WHOLE_TREE, place] << part.work.bins.features[place]["lane"]
+    for lane in range(panel["n_lanes"]):
+        part.lanes[count], part.lanes[PANEL_LANES + count] = lane, lane // WIDTH * GROUP_CELLS + lane % WIDTH
+        count += live >> lane & 1
+    return count
+
+
+@inline
+def _add_rows(part: Part, n_live: int, start: int, stop: int, cells: Ints, is_packed: bool) -> None:
+    work, panel = part.work, part.work.bins.panels[part.panel]
+    by_row, row_bytes, n_lanes = work.bins.by_row[panel["start"] :], panel["row_bytes"], panel["n_lanes"]
     for position in range(start, stop):
         row, ahead = np.int64(work.listed[position]), np.int64(work.listed[position + ROWS_AHEAD])
         prefetch(by_row, ahead * row_bytes)
         prefetch(work.quantised, ahead if is_packed else 2 * ahead)
-        if is_packed:
-            add_row(by_row, row * row_bytes, width, cells, work.quantised[row])
+        if not is_packed:
+            add_row(by_row, row * row_bytes, n_lanes, cells, load(work.quantised, 2 * row, 2))
+        elif n_live > _MOST_LIVE_TO_PICK * n_lanes:
+            add_row(by_row, row * row_bytes, n_lanes, cells, work.quantised[row])
         else:
-            add_row(by_row, row * row_bytes, width, cells, load(work.quantised, 2 * row, 2))
+            amount = work.quantised[row]
+            for index in range(n_live):
+                cells[
+                    part.lanes[PANEL_LANES + index] + WIDTH * by_row[row * row_bytes + part.lanes[index]]
+                ] += amount
+
+
+@inline
+def _unload_carried(work: Work, panel: np.void, histogram: Ints) -> None:
+    """Sum each lane's cells by their leading digit, then fold that digit away for the next feature."""
+    features, first = work.bins.features, panel["first_group"] * WIDTH
+    for place in range(first + (panel["n_lanes"] + WIDTH - 1 & -WIDTH), panel["last_group"] * WIDTH):
+        feature = features[place]
+        joint, place_value = (
+            histogram[2 * features[first + feature["lane"]]["first_cell"] :],
+            feature["place_value"],
+        )
+        for digit in range(feature["n_bins"]):
+            cell = splat(0, 2)
+            for rest in range(place_value):
+                amount = load(joint, (digit * place_value + rest) * BIN, 2)
+                cell += amount
+                if digit:
+                    store(joint, rest * BIN, load(joint, rest * BIN, 2) + amount)
+            store(histogram, 2 * feature["first_cell"] + digit * BIN, cell)
 
 
 @inline
 def _unpack(work: Work, panel: np.void, packed: Ints, histogram: Ints) -> None:
     count_bits = work.units.count_bits
-    for offset in range(panel["last_group"] - panel["first_group"]):
+    for offset in range((panel["n_lanes"] + WIDTH - 1) // WIDTH):
         start, stop = span_of(work.bins.groups[panel["first_group"] + offset])
         source = offset * GROUP_CELLS
         for position in range(start, stop, BIN):

@@ -8,7 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from weald.data.bins import FEW_ROWS, GROUP_CELLS, PANEL_WIDTH, Bins
+from weald.data.bins import Bins
+from weald.data.layout import FEW_ROWS, GROUP_CELLS, PANEL_LANES
 from weald.grow.deep.grower import Rules
 from weald.grow.gradients import STRIPE, Gradients, shard_bounds
 from weald.grow.histogram import growth, state
@@ -240,8 +241,8 @@ def _part(
         stop=rows[1],
         first_group=groups[0],
         last_group=groups[1],
-        lanes=aligned_zeros(2 * WIDTH, np.int64),
-        packed=aligned_zeros(PANEL_WIDTH // WIDTH * GROUP_CELLS * work.limits.may_pack, np.int64),
+        lanes=aligned_zeros(2 * PANEL_LANES, np.int64),
+        packed=aligned_zeros(PANEL_LANES // WIDTH * GROUP_CELLS * work.limits.may_pack, np.int64),
     )
     if max_levels:
         part.levels, part.ordered = Pairs.with_room(max_levels), aligned_zeros(max_levels * BIN, np.int64)

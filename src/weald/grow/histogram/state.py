@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from weald.data.bins import Features, Groups, Panels
+from weald.data.layout import Features, Groups, Panels
 from weald.grow.gradients import Gradients
 from weald.grow.writer import Writer
 from weald.runtime.arrays import Bytes, FloatMatrix, Floats, Int32s, IntMatrix, Ints
