@@ -48,7 +48,7 @@ def over_ten_seeds(model):
     ("split", "model", "expected", "confusion"),
     [
         (IRIS, weald.VotingClassifier([LINE, SVM, BAYES]), 0.9737, [[13, 0, 0], [0, 15, 1], [0, 0, 9]]),
-        (CANCER, weald.AdaBoostClassifier(algorithm="real", random_state=0), 0.9790, [[52, 1], [2, 88]]),
+        (CANCER, weald.AdaBoostClassifier(algorithm="SAMME.R", random_state=0), 0.9790, [[52, 1], [2, 88]]),
         (CANCER, weald.AdaBoostClassifier(random_state=0), 0.9441, None),
         (
             CANCER,
@@ -109,14 +109,14 @@ def test_out_of_bag_scores_on_moons(model, expected):
 
 def test_real_adaboost_overfits_moons():
     model = weald.AdaBoostClassifier(
-        weald.DecisionTreeClassifier(max_depth=2), n_estimators=500, algorithm="real"
+        weald.DecisionTreeClassifier(max_depth=2), n_estimators=500, algorithm="SAMME.R"
     )
     assert 0.84 <= np.mean([accuracy(each, MOONS) for each in over_ten_seeds(model)]) <= 0.89
 
 
 def test_a_soft_vote_beats_both_members_on_unscaled_breast_cancer():
     split = train_test_split(*load_breast_cancer(return_X_y=True), test_size=0.2, random_state=10)
-    members = [("line", LogisticRegression(solver="liblinear")), NEAR]
+    members = [("line", LogisticRegression(solver="newton-cholesky")), NEAR]
     ours, theirs = (library.VotingClassifier(members, voting="soft") for library in (weald, sklearn.ensemble))
     assert accuracy(ours, split) == accuracy(theirs, split)
     assert_allclose(ours.predict_proba(split[1]), theirs.predict_proba(split[1]))
@@ -187,9 +187,9 @@ def test_why_ensembles_work():
     [
         lambda: weald.BaggingClassifier(base_estimator=GaussianNB()),
         lambda: weald.RandomForestClassifier(max_features="auto"),
-        lambda: weald.AdaBoostClassifier(algorithm="SAMME.R"),
+        lambda: weald.AdaBoostClassifier(base_estimator=GaussianNB()),
     ],
 )
 def test_old_spellings_are_refused(old):
-    with pytest.raises((TypeError, ValueError), match=r"base_estimator|max_features|algorithm"):
+    with pytest.raises((TypeError, ValueError), match=r"base_estimator|max_features"):
         old().fit(*ALL_MOONS)

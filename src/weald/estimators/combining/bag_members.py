@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,16 +11,22 @@ from sklearn.base import clone
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from weald.estimators.base import TableLike
 from weald.estimators.combining.combiner import Lesson, is_routing
 from weald.estimators.combining.folds import Candidate, fit_on_rows
 from weald.estimators.combining.members import (
     Rows,
     ask_member,
+    count_rows,
     seed_member,
     take_columns,
+    take_params,
     take_rows,
 )
 from weald.runtime.arrays import FloatMatrix, Floats
+
+_SECONDS_WORTH_A_WORKER = 0.1
+_ROWS_IN_A_BATCH = 2**21
 
 
 def takes_weights(estimator: Any) -> bool:
@@ -54,13 +62,28 @@ def rows_given(rows: Rows, counts: Rows, weighs: bool) -> Rows:
 def ask_on_bag(
     index: int,
     member: Any,
-    X: Any,
     rows: Rows | None,
     columns: Rows | None,
+    *,
+    X: TableLike,
     method: str,
     classes: Any,
     params: dict[str, Any],
 ) -> FloatMatrix:
     if rows is not None and not len(rows):
         return np.empty((0, 1))
-    return ask_member(index, member, take_columns(take_rows(X, rows), columns), method, classes, **params)
+    table = take_columns(take_rows(X, rows), columns)
+    return ask_member(index, member, table, method, classes, **take_params(params, rows, count_rows(X)))
+
+
+def is_quick(ask_one: Callable[[Rows], Any], n_rows: int, n_members: int) -> bool:
+    """Whether all members would answer sooner here than in other processes, going by one on a few rows."""
+    n_tried = max(n_rows // 8, 1)
+    start = time.perf_counter()
+    ask_one(np.arange(n_tried))
+    return (time.perf_counter() - start) * n_rows / n_tried * n_members < _SECONDS_WORTH_A_WORKER
+
+
+def largest_batch(n_rows: int) -> int:
+    """How many members' bags or answers may travel together."""
+    return max(_ROWS_IN_A_BATCH // n_rows, 1)

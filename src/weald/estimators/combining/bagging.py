@@ -19,12 +19,19 @@ from weald.estimators.bag_plans import leaves_rows_out, presence, weighing
 from weald.estimators.bagged import Bagged, BaggedClassifier, BaggedRegressor
 from weald.estimators.base import TableLike, all_or_nothing, threads_for, view_of
 from weald.estimators.base_trees import as_own_tree
-from weald.estimators.combining.bag_members import ask_on_bag, fit_on_bag, rows_given, takes_weights
+from weald.estimators.combining.bag_members import (
+    ask_on_bag,
+    fit_on_bag,
+    is_quick,
+    largest_batch,
+    rows_given,
+    takes_weights,
+)
 from weald.estimators.combining.combiner import Combiner, Lesson, is_routing, read_lesson
 from weald.estimators.combining.folds import Candidate
 from weald.estimators.combining.members import Rows, count_rows, is_pairwise, weighted_sum
 from weald.estimators.combining.named import check_kind
-from weald.estimators.combining.workers import in_order
+from weald.estimators.combining.workers import count_workers, in_order
 from weald.estimators.growth import count_features
 from weald.estimators.out_of_bag import Answers, mean_of_answers, rows_left_out
 from weald.estimators.parameters import FRACTION, count_from, parameter, with_parameters
@@ -36,9 +43,6 @@ from weald.grow.forest import Forest
 from weald.predict.scores import predict_scores
 from weald.runtime.arrays import FloatMatrix, Floats, IntMatrix, Ints
 from weald.runtime.progress import progress
-
-# Fewer predictions than this are made sooner than the members can be sent to another process.
-_PREDICTIONS_WORTH_A_WORKER = 5_000
 
 
 @with_parameters
@@ -225,7 +229,9 @@ class Bagging(Combiner, Bagged, OneBase):
             for index, seed in enumerate(seeds, start=len(members))
         )
         with progress(type(self).__name__, len(seeds), self.verbose) as advance:
-            for member in in_order(calls, len(seeds), self.n_jobs):
+            for member in in_order(
+                calls, len(seeds), self.n_jobs, 1 if self.verbose else largest_batch(plan.n_rows)
+            ):
                 members.append(member)
                 advance(1)
         self.members_: list[Any] = members
@@ -249,25 +255,18 @@ class Bagging(Combiner, Bagged, OneBase):
         self, X: TableLike, method: str, classes: Any, params: Any = None, rows: Iterator[Ints] | None = None
     ) -> Iterator[FloatMatrix]:
         """What each member says of its `rows`, or of all."""
-        members = self.estimators_
+        members, n_rows = self.estimators_, count_rows(X)
+        ask = partial(ask_on_bag, X=X, method=method, classes=classes, params=params or {})
         calls = (
-            partial(
-                ask_on_bag,
-                index,
-                member,
-                X,
-                None if rows is None else next(rows),
-                self._columns_of(index),
-                method,
-                classes,
-                params or {},
-            )
+            partial(ask, index, member, None if rows is None else next(rows), self._columns_of(index))
             for index, member in enumerate(members)
         )
-        is_worth_workers = (
-            not hasattr(self, "model_") and count_rows(X) * len(members) >= _PREDICTIONS_WORTH_A_WORKER
-        )
-        return in_order(calls, len(members) if is_worth_workers else 1, self.n_jobs)
+        stays_here = hasattr(self, "model_") or count_workers(self.n_jobs) == 1
+        if stays_here or is_quick(
+            partial(ask, 0, members[0], columns=self._columns_of(0)), n_rows, len(members)
+        ):
+            return in_order(calls, 1, self.n_jobs)
+        return in_order(calls, len(members), self.n_jobs, largest_batch(n_rows))
 
     def _scores(self, X: TableLike, method: str, params: dict[str, Any]) -> FloatMatrix:
         check_is_fitted(self)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
 import joblib
@@ -23,7 +24,6 @@ Result = TypeVar("Result")
 
 # From here on, one of weald's ensembles keeps every thread busy by itself.
 _ROWS_TO_FILL_THE_POOL = 20_000
-_BATCHES_FOR_A_WORKER = 4
 
 
 class Job(NamedTuple):
@@ -36,41 +36,49 @@ class Job(NamedTuple):
 def run_jobs(jobs: Sequence[Job], n_jobs: int | None, n_rows: int, advance: Advance) -> list[Any]:
     """The results of the jobs, in their order."""
     stays_here = type(joblib.parallel.get_active_backend()[0]).__module__ == "joblib._parallel_backends"
-    is_own = {id(job.estimator): job.estimator for job in jobs}
-    is_own = {key: stays_here and _is_own(estimator) for key, estimator in is_own.items()}
-    own = [index for index, job in enumerate(jobs) if is_own[id(job.estimator)]]
-    foreign = [index for index, job in enumerate(jobs) if not is_own[id(job.estimator)]]
+    own: list[int] = []
+    foreign: list[int] = []
+    for index, job in enumerate(jobs):
+        (own if stays_here and _is_own(job.estimator) else foreign).append(index)
     # Other libraries' members go first: they are the likelier to refuse the table.
-    results = {}
-    for index, result in zip(
-        foreign, in_order((jobs[index].call for index in foreign), len(foreign), n_jobs), strict=True
-    ):
+    results, calls = {}, (jobs[index].call for index in foreign)
+    for index, result in zip(foreign, in_order(calls, len(foreign), n_jobs), strict=True):
         results[index] = result
         advance(1)
     results |= zip(own, _on_the_pool([jobs[index] for index in own], n_jobs, n_rows, advance), strict=True)
     return [results[index] for index in range(len(jobs))]
 
 
-def in_order(calls: Iterable[Callable[[], Result]], n_calls: int, n_jobs: int | None) -> Iterator[Result]:
-    """Each call's result, one call at a time unless `n_jobs` or a joblib backend asks for more."""
-    budget, n_workers = budget_of(n_jobs), joblib.effective_n_jobs(n_jobs)
-    n_workers = min(n_workers, thread_budget.get() or n_workers)
-    backend = joblib.parallel.get_active_backend()[0]
+def in_order(
+    calls: Iterable[Callable[[], Result]], n_calls: int, n_jobs: int | None, largest_batch: int = 1
+) -> Iterator[Result]:
+    """Each call's result, one call at a time unless `n_jobs` or a joblib backend asks for more.
+
+    Calls that take equally long are best sent in large batches, which pickle the table once.
+    """
+    budget, n_workers = budget_of(n_jobs), count_workers(n_jobs)
     if min(n_workers, n_calls) <= 1:
-        return (_within(budget, call) for call in calls)
+        return (_call_all([call], budget)[0] for call in calls)
     share = budget and max(budget // min(n_workers, n_calls), 1)
-    workers = Parallel(
-        n_workers,
-        batch_size=math.ceil(n_calls / (n_workers * _BATCHES_FOR_A_WORKER)),
-        return_as="generator" if backend.supports_return_generator else "list",
+    size, remaining = (
+        math.ceil(n_calls / n_workers / math.ceil(n_calls / n_workers / largest_batch)),
+        iter(calls),
     )
-    return iter(workers(delayed(_within)(share, call) for call in calls))
+    batches = iter(lambda: list(islice(remaining, size)), [])
+    streams = joblib.parallel.get_active_backend()[0].supports_return_generator
+    workers = Parallel(n_workers, return_as="generator" if streams else "list")
+    return chain.from_iterable(workers(delayed(_call_all)(batch, share) for batch in batches))
 
 
-def _within(n_threads: int | None, call: Callable[[], Result]) -> Result:
+def count_workers(n_jobs: int | None) -> int:
+    n_workers = joblib.effective_n_jobs(n_jobs)
+    return min(n_workers, thread_budget.get() or n_workers)
+
+
+def _call_all(calls: list[Callable[[], Result]], n_threads: int | None) -> list[Result]:
     raise_if_cancelled()
     with limited_to(n_threads):
-        return call()
+        return [call() for call in calls]
 
 
 def _on_the_pool(jobs: Sequence[Job], n_jobs: int | None, n_rows: int, advance: Advance) -> list[Any]:
