@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from tree_oracle import loss, lowest_loss, rows_by_node
+from tree_oracle import assert_same_model, loss, lowest_loss, rows_by_node
 
 import weald
 
@@ -143,3 +143,14 @@ def test_random_cuts_are_uniform_over_values_and_not_ranks():
     forest = weald.ExtraTreesRegressor(400, max_depth=1, random_state=0).fit(X, y)
     cuts = [member.tree_.threshold[0] for member in forest]
     assert_allclose(np.quantile(cuts, [0.1, 0.5, 0.9]), [10, 50, 90], atol=7)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA[:4])
+def test_reading_by_row_gives_the_tree_that_reading_by_column_does(criterion):
+    X, y, weights = random_problem(2, criterion, n_rows=900)
+    X = np.hstack([np.random.default_rng(0).integers(0, 9, (900, 9)), X])
+    by_row, by_column = (
+        tree_for(criterion, splitter="random", max_features=11, random_state=0).fit(table, y, weights)
+        for table in (X, sparse.csc_array(X))
+    )
+    assert_same_model(by_row, by_column)

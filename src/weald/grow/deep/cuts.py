@@ -30,7 +30,6 @@ from weald.runtime.lanes import (
     total,
     where,
 )
-from weald.runtime.random import random_bits, random_fraction
 from weald.runtime.sorting import add_pair, sort_pairs
 
 EXACT_ROWS = 4096
@@ -40,6 +39,8 @@ _PAIRWISE_ROWS, _EXACT_PAIRWISE_ROWS = 32, 96
 SPAN_A_ROW = 16
 MOST_ROWS_UNSORTED = SPAN_A_ROW * _EXACT_PAIRWISE_ROWS
 """The ranks of a table of up to this many rows are never worth sorting."""
+# The bit of a column's luck that sends missing values left: too low to sway the cut.
+_COIN = 2**32
 
 # A histogram begins with a slot a lane for missing values, and the same for the lowest key, which is often
 # most of a column. Adding to one slot time after time would make each add wait for the last.
@@ -73,22 +74,28 @@ def propose_best_cuts(work: Work, tally: Tally) -> None:
 
 
 @inline
-def propose_random_cut(work: Work, tally: Tally, seed: int) -> None:
+def propose_random_cut(work: Work, tally: Tally, luck: int) -> None:
     """One cut, uniform over the values. Missing values take a side at random."""
     candidates, low, high = work.candidates, tally.lowest_key, tally.highest_key
     start = candidates.count
-    missing_left = tally.has_missing & (low < high) & (random_bits(seed, 1) < 0)
+    missing_left = tally.has_missing & (low < high) & (luck & _COIN != 0)
     if not 0 < high - low < np.inf:
         low, high = _range_to_cut(tally)
-    fraction = random_fraction(seed, 0)
-    cut = low * (1 - fraction) + high * fraction
-    cut = where((low <= cut) & (cut < high), cut, low)
+    cut = random_cut(low, high, luck)
     for channel in range(count_channels(tally)):
         right = _sum_beyond(tally, channel, cut, missing_left)
         candidates.left[channel, start] = tally.totals[channel] - right
     candidates.cuts[start], candidates.segments[start] = cut, start
     candidates.tags[start] = work.column << FLAG_BITS | missing_left
     candidates.count = start + 1
+
+
+@inline
+def random_cut(low: Lanes, high: Lanes, luck: Lanes) -> Lanes:
+    """Uniform from `low` up to but not including `high`, by the upper bits of `luck`."""
+    fraction = to_float((luck >> 14) & (2**50 - 1)) * 2.0**-50
+    cut = low * (1 - fraction) + high * fraction
+    return where((low <= cut) & (cut < high), cut, low)
 
 
 @inline

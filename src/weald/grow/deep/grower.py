@@ -23,6 +23,7 @@ from weald.grow.deep.cuts import (
 from weald.grow.deep.finish import write_tree
 from weald.grow.deep.growth import DONE, NEEDS_ROOM, grow_batch, plant
 from weald.grow.deep.medians import score_medians, summarise_medians
+from weald.grow.deep.rows import MOST_ROWS
 from weald.grow.deep.sparse import lump_sparse, spread_sparse
 from weald.grow.deep.split import BATCH, BATCH_KEYS, split_node
 from weald.grow.deep.summary import summarise
@@ -120,10 +121,11 @@ class DeepGrower:
             goal.weights = weights
         n_runs, n_layers = (min(n_slots, n_rows), 1) if has_labels else (1, 1 + n_slots)
         n_leaves, max_levels = rules.most_leaves(n_rows), int(table.n_levels.max())
+        limits = _limits(rules, len(target.output_widths), table.n_levels)
         self._work = work = state.Work(
             column_subsets=_columns_worth_drawing(table)[None],
-            limits=_limits(rules, len(target.output_widths), table.n_levels),
-            source=_source(keys),
+            limits=limits,
+            source=_source(keys, limits),
             goal=goal,
             bag=Bag.following(plan),
             tree=_sapling(n_rows, n_leaves, table.n_columns, rules),
@@ -138,6 +140,7 @@ class DeepGrower:
             pairs=Pairs.with_room(n_rows),
             writer=_writer(max_trees, n_leaves, n_rows if has_labels else n_leaves * n_slots, n_slots, rules),
             rows=aligned_empty(n_rows + WIDTH, np.int32),
+            block=aligned_empty(min(n_rows, MOST_ROWS) * WIDTH),
             centres=np.zeros(n_slots),
             plant=address_of(plant),
             split_node=address_of(split_node),
@@ -177,8 +180,6 @@ class DeepGrower:
         work.seeds, work.member = seeds, 0
         if column_subsets is not None:
             work.column_subsets = column_subsets
-        if len(work.tree.columns) != work.column_subsets.shape[1]:
-            work.tree.columns = np.empty(work.column_subsets.shape[1], np.int64)
         if row_leaves is not None:
             work.row_leaves = row_leaves
         while (status := grow_batch(work)) != DONE:
@@ -223,12 +224,17 @@ def _limits(rules: Rules, n_outputs: int, n_levels: Ints) -> state.Limits:
     return limits
 
 
-def _source(keys: Keys) -> state.Source:
+def _source(keys: Keys, limits: state.Limits) -> state.Source:
+    has_rows = isinstance(keys.by_row.cells, np.ndarray)
+    is_plain = (limits.is_scored_apart == 0) & (keys.table.n_levels == 0) & has_rows
     source = state.Source(
         values=keys.table.columns,
         keys_by_column=keys.by_column.columns,
         keys_by_row=keys.by_row.columns,
         max_rows_by_row=keys.max_rows_by_row,
+        column_stride=keys.by_row.cells.strides[1] if has_rows else 0,
+        is_plain=is_plain.view(np.uint8),
+        are_all_plain=is_plain.all(),
         has_integer_keys=keys.are_integers,
         n_levels=keys.table.n_levels,
     )
@@ -249,7 +255,8 @@ def _sapling(n_rows: int, n_leaves: int, n_columns: int, rules: Rules) -> state.
         samples=np.empty(n_rows + 2 * WIDTH, np.int64),
         spill=np.empty(n_rows + 2 * WIDTH, np.int64),
         frontier=np.empty(n_leaves, np.int32),
-        columns=np.empty(n_columns, np.int64),
+        columns=np.zeros(n_columns + WIDTH, np.int32),
+        luck=np.empty(n_columns + WIDTH, np.int64),
         constant_in=np.zeros((n_columns, 2), np.int64),
         category_sets=np.empty(0, np.uint32),
     )

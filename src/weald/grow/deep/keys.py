@@ -18,7 +18,15 @@ def read_keys(work: Work, column: int) -> Tally:
     if len(source.sparse_starts):
         run(work.lump_sparse or work.spread_sparse, work)
         return tally_read(work)
+    gather_keys(work)
+    if source.n_levels[column] and varies(tally):
+        run(work.order_levels, work)
+    return tally
 
+
+@inline
+def gather_keys(work: Work) -> None:
+    source, tally, column = work.source, work.tally, work.column
     layout = source.keys_by_row if tally.n_rows <= source.max_rows_by_row else source.keys_by_column
     located, rows, keys = locate(layout, column), work.rows, tally.keys[tally.key_start :]
     lows, highs, missing = splat(np.inf), splat(-np.inf), splat(False)
@@ -27,9 +35,6 @@ def read_keys(work: Work, column: int) -> Tally:
         store(keys, position, key)
         lows, highs, missing = minimum(lows, key), maximum(highs, key), missing | (key != key)
     tally.lowest_key, tally.highest_key, tally.has_missing = lowest(lows), highest(highs), bits(missing) != 0
-    if source.n_levels[column] and varies(tally):
-        run(work.order_levels, work)
-    return tally
 
 
 @inline

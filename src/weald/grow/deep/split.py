@@ -7,11 +7,13 @@ import numpy as np
 from weald.grow.deep.categories import NO_CREDIBILITY
 from weald.grow.deep.cuts import propose_best_cuts, propose_random_cut
 from weald.grow.deep.gains import FORBIDDEN, TIE, score_candidates
-from weald.grow.deep.keys import read_keys, varies
+from weald.grow.deep.keys import gather_keys, read_keys, varies
+from weald.grow.deep.rows import KEYS_NOT_KEPT, count_columns_by_row, propose_by_row
 from weald.grow.deep.state import SQUARED, Work
 from weald.grow.deep.tally import tally_node
 from weald.model.nodes import CATEGORY, FLAG_BITS, MISSING_LEFT
 from weald.runtime.arrays import Ints
+from weald.runtime.instructions import high_product, wrapping_multiply
 from weald.runtime.kernel import inline, kernel, run
 from weald.runtime.lanes import (
     WIDTH,
@@ -26,7 +28,7 @@ from weald.runtime.lanes import (
     store_chosen,
     where,
 )
-from weald.runtime.random import random_below, random_bits
+from weald.runtime.random import random_bits
 
 # Candidates are scored once they or their keys are this many, which is while both are in the nearest cache.
 BATCH, BATCH_KEYS = 256, 1024
@@ -54,7 +56,7 @@ def split_node(work: Work) -> None:
 @inline
 def _search(work: Work, start: int, stop: int) -> None:
     """Try `max_features` columns, and further ones for as long as none has been of any use."""
-    candidates, split, n_columns = work.candidates, work.split, len(work.tree.columns)
+    candidates, split, n_columns = work.candidates, work.split, work.column_subsets.shape[1]
     split.gain, split.key_start = FORBIDDEN, 0
     draw, n_drawn, n_wanted, found = 0, 0, min(work.limits.max_features, n_columns), False
     while draw < n_wanted:
@@ -72,9 +74,14 @@ def _search(work: Work, start: int, stop: int) -> None:
 
 @inline
 def _draw_columns(work: Work, first: int, last: int) -> None:
-    columns, seed = work.tree.columns, work.node_seed
+    columns, seed, n_columns = work.tree.columns, work.node_seed, work.column_subsets.shape[1]
     for draw in range(first, last):
-        other = draw + random_below(seed, draw, len(columns) - draw)
+        # The upper half of the product picks a column, and the lower half is still random.
+        word = random_bits(seed, draw)
+        other, work.tree.luck[draw] = (
+            draw + high_product(word, n_columns - draw),
+            wrapping_multiply(word, n_columns - draw),
+        )
         columns[draw], columns[other] = columns[other], columns[draw]
 
 
@@ -88,6 +95,11 @@ def _propose_batch(work: Work, draw: int, n_wanted: int, start: int, stop: int) 
     first_key = key_start = where(work.split.key_start < half, half, 0)
     most_keys = 1 if stop - start == 2 else BATCH_KEYS
     while draw < n_wanted and candidates.count < BATCH and key_start - first_key < most_keys:
+        width = count_columns_by_row(work, draw, n_wanted)
+        if width:
+            if propose_by_row(work, draw, width):
+                draw, key_start = draw + width, key_start + WIDTH
+            continue
         column = work.tree.columns[draw]
         is_apart = limits.is_scored_apart[column]
         if is_apart and candidates.count:
@@ -101,7 +113,7 @@ def _propose_batch(work: Work, draw: int, n_wanted: int, start: int, stop: int) 
             constant_in[column, 0], constant_in[column, 1] = start, stop
             continue
         if limits.random_cuts:
-            propose_random_cut(work, tally, random_bits(work.node_seed, -draw))
+            propose_random_cut(work, tally, work.tree.luck[draw - 1])
         else:
             propose_best_cuts(work, tally)
         key_start += (stop - start + WIDTH - 1) & -WIDTH
@@ -117,6 +129,9 @@ def _apply_split(work: Work, node: np.void) -> None:
     work.column, tally.key_start = split.tag >> FLAG_BITS, split.key_start
     if len(work.source.sparse_starts):
         run(work.spread_sparse, work)
+    elif split.key_start == KEYS_NOT_KEPT:
+        tally.key_start = 0
+        gather_keys(work)
     node["tag"], node["number"] = split.tag, split.cut
     samples = work.tree.samples[node["start"] :]
     if not work.limits.random_cuts:

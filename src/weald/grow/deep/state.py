@@ -65,6 +65,10 @@ class Source(Struct):
     keys_by_row: Columns
     """The same keys with each row's side by side, for nodes of up to `max_rows_by_row` rows."""
     max_rows_by_row: int
+    column_stride: int
+    is_plain: Bytes
+    """For each column, whether it may be read along a row: numbers, none missing or infinite so far."""
+    are_all_plain: bool
     has_integer_keys: bool
     n_levels: Ints
     sparse_starts: Ints = EMPTY
@@ -171,7 +175,10 @@ class Sapling(Struct):
     spill: Ints
     frontier: Int32s
     """Nodes with a split but no children yet: a stack, or for best-first growth a heap."""
-    columns: Ints
+    columns: Int32s
+    """Shuffled as nodes draw from the front, and followed by a spare lane's worth."""
+    luck: Ints
+    """Random bits for each of the node's draws."""
     constant_in: IntMatrix
     """For each column, the samples of the last node where it was constant."""
     category_sets: Words
@@ -254,6 +261,7 @@ class Work(Struct):
     node_seed: int = 0
     rows: Int32s
     """The node's rows, the last repeated to fill whole lanes."""
+    block: Floats
     centres: Floats
     weight_scale: float = 0.0
     target_scale: float = 0.0
