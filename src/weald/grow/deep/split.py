@@ -77,11 +77,8 @@ def _draw_columns(work: Work, first: int, last: int) -> None:
     columns, seed, n_columns = work.tree.columns, work.node_seed, work.column_subsets.shape[1]
     for draw in range(first, last):
         # The upper half of the product picks a column, and the lower half is still random.
-        word = random_bits(seed, draw)
-        other, work.tree.luck[draw] = (
-            draw + high_product(word, n_columns - draw),
-            wrapping_multiply(word, n_columns - draw),
-        )
+        word, n_left = random_bits(seed, draw), n_columns - draw
+        other, work.tree.luck[draw] = draw + high_product(word, n_left), wrapping_multiply(word, n_left)
         columns[draw], columns[other] = columns[other], columns[draw]
 
 
