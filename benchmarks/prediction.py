@@ -79,7 +79,7 @@ def fit_ydf(kind: str, problem: Problem, threads: int) -> Any:
     shared = {"label": "y", "task": task, "max_depth": -1, "num_threads": threads}
     if kind == BOOSTER:
         leaf_wise = {"growing_strategy": "BEST_FIRST_GLOBAL", "max_num_nodes": 31}
-        learner = ydf.GradientBoostedTreesLearner(num_trees=100, validation_ratio=0, **leaf_wise, **shared)
+        learner = ydf.GradientBoostedTreesLearner(num_trees=100, validation_ratio=0.0, **leaf_wise, **shared)
     else:
         grown = {"min_examples": 1, "winner_take_all": False, "compute_oob_performances": False}
         learner = ydf.RandomForestLearner(num_trees=problem.n_forest_trees, **grown, **shared)
@@ -88,7 +88,7 @@ def fit_ydf(kind: str, problem: Problem, threads: int) -> Any:
 
 
 def onnx_session(model: Any, threads: int) -> Any:
-    """weald's own trees in float32, as one operator with one output: the least that the runtime could do."""
+    """weald's own trees in float32, with one output: the least that the runtime could do."""
     import onnxruntime
     from onnx import TensorProto, helper, numpy_helper
 
@@ -110,7 +110,6 @@ def onnx_session(model: Any, threads: int) -> Any:
         domain="ai.onnx.ml",
         n_targets=1,
         aggregate_function=int(trees.combine == "sum"),
-        post_transform=2 * (trees.link == "logistic"),
         tree_roots=numbers[roots[:-1]].tolist(),
         nodes_modes=numpy_helper.from_array(np.zeros(len(splits), np.uint8)),
         nodes_featureids=(splits["tag"] >> FLAG_BITS).tolist(),
@@ -122,14 +121,17 @@ def onnx_session(model: Any, threads: int) -> Any:
         leaf_targetids=[0] * len(values),
         leaf_weights=numpy_helper.from_array(values.astype(np.float32)),
     )
+    is_linked = trees.link == "logistic"
+    operators = [ensemble, helper.make_node("Sigmoid", ["scores"], ["chances"])][: 1 + is_linked]
     rows, scores = (
         helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, width])
-        for name, width in (("rows", trees.n_columns), ("scores", 1))
+        for name, width in (("rows", trees.n_columns), (operators[-1].output[0], 1))
     )
-    graph = helper.make_graph([ensemble], "trees", [rows], [scores])
+    graph = helper.make_graph(operators, "trees", [rows], [scores])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    exported = helper.make_model(graph, opset_imports=[helper.make_opsetid("ai.onnx.ml", 5)], ir_version=10)
+    versions = [helper.make_opsetid("ai.onnx.ml", 5), helper.make_opsetid("", 21)]
+    exported = helper.make_model(graph, opset_imports=versions, ir_version=10)
     return onnxruntime.InferenceSession(exported.SerializeToString(), options)
 
 

@@ -111,4 +111,4 @@ def learn_levels(column: Distinct, name: str) -> tuple[Value, ...]:
 
 def encode(column: Distinct, code_of: Mapping[Value, float]) -> NDArray[np.float32]:
     codes = np.fromiter(map(code_of.get, column.values, repeat(np.nan)), np.float32, len(column.values))
-    return codes[column.positions]
+    return codes.take(column.positions)

@@ -154,6 +154,10 @@ def factorize(column: Column) -> Factors:
 def _factorize_pandas(column: Column) -> Factors:
     if hasattr(column.dtype, "pyarrow_dtype"):
         return _factorize_arrow(libraries.get_pyarrow().array(column.array))
+    if hasattr(column.dtype, "categories"):
+        present, positions = _factorize_vector(np.add(column.array.codes, 1, dtype=np.intp))
+        values = column.dtype.categories.array.take(present[present > 0] - 1).to_numpy(object).tolist()
+        return ([None, *values] if present[0] == 0 else values), positions
     positions, index = column.factorize()
     values = index.to_numpy(object).tolist()
     return ([None, *values], positions + 1) if positions.min() < 0 else (values, positions)
@@ -188,7 +192,7 @@ def _factorize_vector(vector: NDArray[Any]) -> Factors:
     if vector.dtype.kind in "biu" and vector.min() >= 0 and vector.max() <= len(vector):
         indices = vector.astype(np.intp, copy=False)
         present = np.bincount(indices) > 0
-        return np.flatnonzero(present).astype(vector.dtype), (np.cumsum(present) - 1)[indices]
+        return np.flatnonzero(present).astype(vector.dtype), (np.cumsum(present) - 1).take(indices)
     if vector.dtype.kind in "biufMmUS":
         values = np.unique(vector)
         return values, np.searchsorted(values, vector)

@@ -78,14 +78,18 @@ class Schema:
         """The same columns, taken by position from arrays and frames alike, without a warning."""
         return replace(self, column_names=None, checks_names=False)
 
-    def read(self, X: Any, owner: str) -> Table:
-        """Check X against the training table and encode it alike. `owner` names the estimator in messages."""
-        if (
+    def is_ready(self, X: Any) -> bool:
+        """Whether X is a matrix of numbers that `read` would take as it is."""
+        return (
             type(X) is np.ndarray
             and X.shape[1:] == self._plain_row_shape
             and X.dtype.kind in NUMBER_KINDS
-            and len(X)
-        ):
+            and len(X) > 0
+        )
+
+    def read(self, X: Any, owner: str) -> Table:
+        """Check X against the training table and encode it alike. `owner` names the estimator in messages."""
+        if self.is_ready(X):
             return Table(X, self._n_levels)
         cells, names = _open(X)
         if self.checks_names and names != self.column_names:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from numbers import Integral
 from typing import Any, ClassVar, TypeVar, cast
 from weakref import WeakKeyDictionary
@@ -21,9 +21,10 @@ from weald.data.schema import Schema, learn_schema
 from weald.data.table import Table
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.sklearn_private import validate_parameter_constraints
+from weald.estimators.unsaved import ask_for_unsaved
 from weald.model.trees import Trees
 from weald.predict.batches import in_batches
-from weald.predict.scores import FEW_ROWS, predict_scores
+from weald.predict.scores import FEW_ROWS, predict_scores, score_few_rows
 from weald.runtime.arrays import FloatMatrix, Ints
 from weald.runtime.pool import count_threads
 
@@ -46,9 +47,9 @@ def all_or_nothing(fit: Fit) -> Fit:
 
     @wraps(fit)
     def checked_fit(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        validate_parameter_constraints(
-            self._parameter_constraints, self.get_params(deep=False), type(self).__name__
-        )
+        parameters = self.get_params(deep=False)
+        ask_for_unsaved(parameters)
+        validate_parameter_constraints(self._parameter_constraints, parameters, type(self).__name__)
         before = dict(vars(self))
         try:
             if not getattr(self, "warm_start", False):
@@ -77,21 +78,22 @@ def threads_for(n_jobs: int | None) -> int:
     return min(wanted, thread_budget.get() or wanted)
 
 
-def score_table(model: Trees, table: Table, n_jobs: int | None) -> FloatMatrix:
-    # Counting the threads would take as long as predicting a row.
-    return predict_scores(model, table, 1 if table.n_rows <= FEW_ROWS else threads_for(n_jobs))
-
-
 def predict_with(
     estimator: Any, model: Trees, X: TableLike, finish: Callable[[FloatMatrix], NDArray[Any]] = np.asarray
 ) -> NDArray[Any]:
     """Read X by an estimator's schema, and `finish` the model's scores for it."""
+    if estimator.schema_.is_ready(X) and len(X) <= FEW_ROWS:
+        return finish(score_few_rows(model, X))
+    return in_batches(partial(_predict_batch, estimator, model, finish), X, model.n_slots)
 
-    def answer(rows: TableLike) -> NDArray[Any]:
-        table = estimator.schema_.read(rows, type(estimator).__name__)
-        return finish(score_table(model, table, getattr(estimator, "n_jobs", None)))
 
-    return in_batches(answer, X, model.n_slots)
+def _predict_batch(
+    estimator: Any, model: Trees, finish: Callable[[FloatMatrix], NDArray[Any]], X: TableLike
+) -> NDArray[Any]:
+    table = estimator.schema_.read(X, type(estimator).__name__)
+    # Counting the threads would take as long as predicting a few rows.
+    n_threads = 1 if table.n_rows <= FEW_ROWS else threads_for(getattr(estimator, "n_jobs", None))
+    return finish(predict_scores(model, table, n_threads))
 
 
 def view_of(model: Trees, make: Callable[[], View]) -> View:
@@ -177,7 +179,7 @@ class TreeEstimator(Seeded, BaseEstimator):
         return self.schema_.read(X, type(self).__name__)
 
     def _fitted_model(self) -> Trees:
-        if not self.__sklearn_is_fitted__():
+        if "model_" not in self.__dict__:
             check_is_fitted(self)
         self.model_: Trees
         return self.model_

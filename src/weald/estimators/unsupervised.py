@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -13,9 +14,8 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, OutlierMixin, TransformerMixin
 from sklearn.preprocessing import OneHotEncoder
 
-from weald.data.table import Table
 from weald.data.targets import read_weights
-from weald.estimators.base import TableLike, all_or_nothing, as_configured
+from weald.estimators.base import TableLike, all_or_nothing, as_configured, predict_with
 from weald.estimators.ensemble import LeafFinder, TreeEnsemble
 from weald.estimators.growth import SizeLimits, count_features, count_present
 from weald.estimators.parameters import FRACTION, count_from, number_above, one_of, parameter, with_parameters
@@ -27,7 +27,7 @@ from weald.model.nodes import FLAG_BITS, LEAF
 from weald.model.statistics import column_importances, node_depths
 from weald.model.trees import NODES, Trees
 from weald.predict.scores import predict_scores
-from weald.runtime.arrays import Floats, Ints
+from weald.runtime.arrays import FloatMatrix, Floats, Ints
 
 
 def _noise(n_rows: int, weights: Floats | None) -> Target:
@@ -43,6 +43,9 @@ def _expected_depth(n_rows: ArrayLike) -> Floats:
     others = np.maximum(np.asarray(n_rows, np.float64) - 1, 1)
     estimate = 2 * (np.log(others) + np.euler_gamma - others / (others + 1))
     return np.where(others > 1, estimate, np.equal(n_rows, 2))
+
+
+_typical_depth = lru_cache(_expected_depth)
 
 
 @with_parameters
@@ -93,7 +96,7 @@ class IsolationForest(OutlierMixin, TreeEnsemble):
         self.estimators_features_: list[Ints] = [*getattr(self, "estimators_features_", []), *drawn]
         self.offset_ = -0.5
         if not isinstance(self.contamination, str):
-            scores = self._score_table(table)
+            scores = self._score_depths(predict_scores(self.model_, table, self._count_threads()))
             self.offset_ = float(
                 np.quantile(scores if weights is None else scores[weights > 0], self.contamination)
             )
@@ -101,7 +104,7 @@ class IsolationForest(OutlierMixin, TreeEnsemble):
 
     def score_samples(self, X: TableLike) -> Floats:
         """From -1 to 0: the lower, the sooner a row is isolated."""
-        return self._score_table(self._read_table(X))
+        return predict_with(self, self._fitted_model(), X, self._score_depths)
 
     def decision_function(self, X: TableLike) -> Floats:
         """`score_samples` less `offset_`, and so negative for outliers."""
@@ -132,11 +135,10 @@ class IsolationForest(OutlierMixin, TreeEnsemble):
         )
         return trees
 
-    def _score_table(self, table: Table) -> Floats:
+    def _score_depths(self, depths: FloatMatrix) -> Floats:
         if self.max_samples_ == 1:
-            return np.full(table.n_rows, -0.5)
-        depths = predict_scores(self.model_, table, self._count_threads())[:, 0]
-        return -np.exp2(-depths / _expected_depth(self.max_samples_))
+            return np.full(len(depths), -0.5)
+        return -np.exp2(depths[:, 0] / -_typical_depth(self.max_samples_))
 
 
 @with_parameters

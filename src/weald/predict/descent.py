@@ -18,7 +18,7 @@ from weald.runtime.kernel import inline, kernel
 from weald.runtime.lanes import WIDTH, bits, float_bits, load, splat, store, where
 from weald.runtime.masks import BLOCK, list_rows
 from weald.runtime.stack import flattened, on_stack
-from weald.runtime.struct import Struct
+from weald.runtime.struct import Struct, at_address
 
 _N_WALKERS = 256
 _LIST_LENGTH = _N_WALKERS + BLOCK
@@ -60,9 +60,12 @@ class Forest(Struct):
         )
 
 
+_forest_at = at_address(Forest)
+
+
 @kernel
 def descend(
-    forest: Forest,
+    forest_address: int,
     rows: ReadOnly[FloatMatrix],
     scores: FloatMatrix,
     leaves: IntMatrix,
@@ -73,6 +76,7 @@ def descend(
 
     With `is_whole`, the scores start from the baseline and end divided by the trees' weight.
     """
+    forest = _forest_at(forest_address)
     n_rows, n_trees = len(rows), len(forest.tree_weights)
     for row in range(n_rows if is_whole else 0):
         for slot in range(scores.shape[1]):
@@ -111,8 +115,9 @@ def _find_leaves(
     arrived, at_categories = on_stack(_LIST_LENGTH, np.int32), on_stack(_LIST_LENGTH, np.int32)
     # Lanes past the last walker walk too, so they must stand somewhere.
     for first in range(0, _N_WALKERS, WIDTH):
-        for array in (places, roots, row_starts):
-            store(array, first, splat(0))
+        store(places, first, splat(0))
+        store(roots, first, splat(0))
+        store(row_starts, first, splat(0))
 
     tree, row, ticket = trees[0], span[0], 0
     n_walkers = n_arrived = 0
@@ -135,9 +140,9 @@ def _find_leaves(
                 tree, row = tree + 1, span[0]
         # With nobody left to start, the last walkers close the gaps.
         for index in range(n_arrived - 1, -1, -1):
-            n_walkers -= 1
-            for array in (places, roots, row_starts, tickets, set_starts):
-                array[arrived[index]] = array[n_walkers]
+            gap, last = arrived[index], n_walkers - 1
+            places[gap], roots[gap], row_starts[gap] = places[last], roots[last], row_starts[last]
+            tickets[gap], set_starts[gap], n_walkers = tickets[last], set_starts[last], last
         if n_walkers == 0:
             return
         _read_nodes(forest, n_walkers, places, row_starts, numbers, words, asked)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from weald.data.table import Table
 from weald.model.trees import NODES, Trees
@@ -30,18 +33,25 @@ def predict_scores(model: Trees, table: Table, n_threads: int) -> FloatMatrix:
     """Rows by slots, before the link."""
     if model.combine == "median":
         return _median_scores(model, table, n_threads)
-    forest, scores = model.derived(Forest.of), np.empty((table.n_rows, len(model.baseline)))
     if table.n_rows <= FEW_ROWS and type(table.cells) is np.ndarray:
-        rows = np.ascontiguousarray(table.cells, np.float64)
-        descend(forest, rows if rows.flags.aligned else rows.copy(), scores, NO_LEAVES, NONE_SKIPPED, True)
-        return scores
+        return score_few_rows(model, table.cells)
+    scores = np.empty((table.n_rows, model.n_slots))
     usage = model.derived(_Usage)
     usage.rows_until_script -= table.n_rows
     may_replay = usage.rows_until_script <= 0 and table.n_rows > FEW_ROWS and not table.is_sparse
     if may_replay and (script := model.derived(write_script)):
-        replay(script, forest, table, n_threads, scores)
+        replay(script, model.derived(Forest.of), table, n_threads, scores)
     else:
         walk(model, table, n_threads, scores=scores, is_whole=True)
+    return scores
+
+
+def score_few_rows(model: Trees, rows: NDArray[Any]) -> FloatMatrix:
+    """`predict_scores` for a small matrix of numbers, with as little Python as there can be."""
+    if model.combine == "median":
+        return _median_scores(model, Table(rows), 1)
+    rows, scores = np.ascontiguousarray(rows, np.float64), np.empty((len(rows), len(model.baseline)))
+    descend(model.derived(Forest.of)._address, rows, scores, NO_LEAVES, NONE_SKIPPED, True)
     return scores
 
 

@@ -42,7 +42,7 @@ def walk(
 
     def walk_blocks(numbers: Iterable[int]) -> None:
         for span, rows in read_blocks(table, numbers, size):
-            descend(forest, rows, scores[span], leaves[span], skipped[span], is_whole)
+            descend(forest._address, rows, scores[span], leaves[span], skipped[span], is_whole)
 
     share_tasks(walk_blocks, -(-table.n_rows // size), n_threads)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable
 from typing import Any, ClassVar, dataclass_transform, get_type_hints
 
 import numpy as np
@@ -22,6 +23,7 @@ from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype
 
 from weald.runtime.arrays import Span, numba_type
+from weald.runtime.instructions import instruction
 
 _SLOT = ir.IntType(64)
 
@@ -72,6 +74,13 @@ class Struct:
 
 
 EMPTY: Any = None
+
+
+def at_address(kind: type[Struct]) -> Callable[[int], Any]:
+    """A kernel's way from a struct's `_address` to the struct. Numba takes a number a third of a microsecond sooner."""
+    return instruction(lambda address: kind._numba_type_)(
+        lambda call, address: call.builder.inttoptr(address, _SLOT.as_pointer())
+    )
 
 
 class _Field:

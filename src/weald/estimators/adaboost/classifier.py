@@ -14,13 +14,12 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from weald.estimators.adaboost.base import EPSILON, AdaBoost, Verdict
 from weald.estimators.adaboost.learners import Opinion
-from weald.estimators.base import TableLike, threads_for
+from weald.estimators.base import TableLike, predict_with
 from weald.estimators.combining.members import one_hot, weighted_sum
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.tree import DecisionTreeClassifier
 from weald.model.statistics import with_leaves_mapped
 from weald.model.trees import Trees
-from weald.predict.scores import predict_scores
 from weald.runtime.arrays import FloatMatrix, Floats
 
 
@@ -131,7 +130,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
     def _margins(self, X: TableLike) -> FloatMatrix:
         check_is_fitted(self)
         if hasattr(self, "model_"):
-            return predict_scores(self._decision_trees(), self._read_for_trees(X), threads_for(self.n_jobs))
+            return predict_with(self, self._decision_trees(), X)
         return weighted_sum(map(self._margins_of, self._ask_each(X)), self._says()) / self._says().sum()
 
     def _staged_margins(self, X: TableLike) -> Iterator[FloatMatrix]:

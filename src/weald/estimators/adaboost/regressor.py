@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from weald.estimators.adaboost.base import AdaBoost, Verdict
 from weald.estimators.adaboost.learners import Opinion
-from weald.estimators.base import TableLike, threads_for
+from weald.estimators.base import TableLike, predict_with
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.tree import DecisionTreeRegressor
-from weald.predict.scores import predict_scores, weighted_medians
+from weald.predict.scores import weighted_medians
 from weald.runtime.arrays import Floats
 
 _LOSSES: dict[str, Any] = {
@@ -42,7 +42,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         """The members' weighted median for each row."""
         check_is_fitted(self)
         if hasattr(self, "model_"):
-            return predict_scores(self.model_, self._read_for_trees(X), threads_for(self.n_jobs))[:, 0]
+            return predict_with(self, self.model_, X)[:, 0]
         return weighted_medians(np.hstack(list(self._ask_each(X))), self._says())
 
     def staged_predict(self, X: TableLike) -> Iterator[Floats]:

@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from weald.data.table import Table
 from weald.data.targets import Labels, encode_labels, read_labels, read_numbers
-from weald.estimators.base import TableLike, Threaded, TreeEstimator, draw_seeds, score_table
+from weald.estimators.base import TableLike, Threaded, TreeEstimator, draw_seeds, predict_with
 from weald.estimators.parameters import number_above, number_from, parameter, with_parameters
 from weald.grow.boosting.loop import Booster
 from weald.grow.losses import Loss
@@ -20,7 +20,7 @@ from weald.model.links import apply_link
 from weald.model.nodes import LEAF
 from weald.model.statistics import column_gains
 from weald.model.trees import Trees
-from weald.predict.batches import in_batches
+from weald.predict.scores import predict_scores
 from weald.predict.walk import walk
 from weald.runtime.arrays import FloatMatrix, Floats
 
@@ -82,15 +82,22 @@ class Boosting(Threaded, TreeEstimator):
 
     def _scores(self, X: TableLike, offset: ArrayLike | None = None) -> FloatMatrix:
         table = self._read_table(X)
-        scores, offsets = score_table(self.model_, table, self.n_jobs), self._offsets(X, table, offset)
+        scores, offsets = (
+            predict_scores(self.model_, table, self._count_threads()),
+            self._offsets(X, table, offset),
+        )
         return scores if offsets is None else scores + offsets
 
     def _predict(
         self, X: TableLike, offset: ArrayLike | None, finish: Callable[[FloatMatrix], NDArray[Any]]
     ) -> NDArray[Any]:
-        if offset is not None:
-            return finish(self._scores(X, offset))
-        return in_batches(lambda rows: finish(self._scores(rows)), X, self._fitted_model().n_slots)
+        model = self._fitted_model()
+        if offset is None and not self._has_own_offsets():
+            return predict_with(self, model, X, finish)
+        return finish(self._scores(X, offset))
+
+    def _has_own_offsets(self) -> bool:
+        return False
 
     def _staged_scores(self, X: TableLike, offset: ArrayLike | None = None) -> Iterator[FloatMatrix]:
         table = self._read_table(X)
@@ -101,7 +108,7 @@ class Boosting(Threaded, TreeEstimator):
             yield scores.copy() if offsets is None else scores + offsets
 
     def _offsets(self, X: TableLike, table: Table, offset: ArrayLike | None) -> FloatMatrix | None:
-        return None if offset is None else read_offsets(offset, table.n_rows, self.model_.n_slots)
+        return read_offsets(offset, table.n_rows, self.model_.n_slots)
 
 
 def joined(earlier: Trees | None, booster: Booster) -> Trees:
@@ -182,11 +189,12 @@ class BoostingClassifier(ClassifierMixin, Boosting):
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def _labels(self, scores: FloatMatrix) -> NDArray[Any]:
-        codes = scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0) * (self.n_classes_ - 1)
-        return self.classes_[codes]
+        codes = scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0.0
+        # There may be only one class.
+        return self.classes_.take(codes, mode="clip")
 
     def _chances(self, scores: FloatMatrix) -> FloatMatrix:
-        return apply_link(self.model_.link, scores) if self.n_classes_ > 1 else np.ones_like(scores)
+        return apply_link(self.model_.link, scores) if len(self.classes_) > 1 else np.ones_like(scores)
 
     def _read_target(self, y: ArrayLike, n_rows: int) -> Floats:
         if hasattr(self, "classes_"):

@@ -210,6 +210,9 @@ class GradientBoosting(SplitSearch, Boosting):
         chances = class_probabilities(self.init_, X, self.classes_)
         return invert_link(link, np.pad(chances, ((0, 0), (0, chances.shape[1] == 1))))
 
+    def _has_own_offsets(self) -> bool:
+        return not self.init_is_constant_
+
     def _offsets(self, X: TableLike, table: Table, offset: ArrayLike | None) -> FloatMatrix | None:
         given, own = super()._offsets(X, table, offset), self._init_scores(X, self.model_.link)
         return own if given is None else given if own is None else own + given

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from weald.data.targets import read_weights
 from weald.estimators.bag_plans import leaves_rows_out, presence, weighing
 from weald.estimators.bagged import Bagged, BaggedClassifier, BaggedRegressor
-from weald.estimators.base import TableLike, all_or_nothing, threads_for, view_of
+from weald.estimators.base import TableLike, all_or_nothing, predict_with, view_of
 from weald.estimators.base_trees import as_own_tree
 from weald.estimators.combining.bag_members import (
     ask_on_bag,
@@ -40,7 +40,6 @@ from weald.estimators.supervised import Examples, squeeze_output
 from weald.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 from weald.grow.bags import Bag, BagPlan, MemberBags, draw_columns
 from weald.grow.forest import Forest
-from weald.predict.scores import predict_scores
 from weald.runtime.arrays import FloatMatrix, Floats, IntMatrix, Ints
 from weald.runtime.progress import progress
 
@@ -271,9 +270,7 @@ class Bagging(Combiner, Bagged, OneBase):
     def _scores(self, X: TableLike, method: str, params: dict[str, Any]) -> FloatMatrix:
         check_is_fitted(self)
         if hasattr(self, "model_"):
-            return predict_scores(
-                self.model_, self.schema_.read(X, type(self).__name__), threads_for(self.n_jobs)
-            )
+            return predict_with(self, self.model_, X)
         weights = getattr(self, "estimator_weights_", np.ones(len(self)))
         answers = self._ask_members(self._read_table(X), method, getattr(self, "classes_", None), params)
         return weighted_sum(answers, weights) / weights.sum()
