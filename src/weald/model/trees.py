@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -29,7 +29,7 @@ class TreeArrays(NamedTuple):
     entry_values: Floats
     category_sets: Words
     leaf_weights: NDArray[Any]
-    """In node order. Integers where the weights are only counts."""
+    """In node order. Unsigned integers, as narrow as one byte, where the weights are only counts."""
     leaf_impurities: Floats
     """For the leaves flagged IMPURE. The others' is zero."""
     node_values: Floats
@@ -120,3 +120,16 @@ class Trees:
             starts=np.concatenate([self.starts[:-1], later.starts + self.starts[-1]]),
             tree_weights=np.concatenate([self.tree_weights, later.tree_weights]),
         )
+
+    def compact(self) -> Trees:
+        """The same trees, with their leaves' weights in the narrowest type that loses nothing."""
+        weights = self.arrays.leaf_weights
+        if not (len(weights) and weights.min() >= 0 and weights.max() < 2**32):
+            return self
+        narrow = weights.astype(np.min_scalar_type(int(weights.max())), copy=False)
+        is_same = np.array_equal(narrow, weights)
+        return replace(self, arrays=self.arrays._replace(leaf_weights=narrow)) if is_same else self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        compact = self.compact()
+        return Trees, tuple(getattr(compact, each.name) for each in fields(self))
