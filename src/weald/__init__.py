@@ -19,6 +19,7 @@ from weald.estimators.forest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from weald.estimators.quantile import ExtraTreesQuantileRegressor, RandomForestQuantileRegressor
 from weald.estimators.tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -27,6 +28,7 @@ from weald.estimators.tree import (
 )
 from weald.estimators.unsupervised import IsolationForest, RandomTreesEmbedding
 from weald.explain.compare import compare
+from weald.explain.importances import oob_permutation_importance
 from weald.explain.majority import majority_accuracy
 from weald.explain.shapley.models import shap_values
 from weald.export.errors import LibraryVersionWarning, ModelFileError, UntrustedTypesError
@@ -46,6 +48,7 @@ __all__ = [
     "ExtraTreeClassifier",
     "ExtraTreeRegressor",
     "ExtraTreesClassifier",
+    "ExtraTreesQuantileRegressor",
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
@@ -55,6 +58,7 @@ __all__ = [
     "LibraryVersionWarning",
     "ModelFileError",
     "RandomForestClassifier",
+    "RandomForestQuantileRegressor",
     "RandomForestRegressor",
     "RandomTreesEmbedding",
     "StackingClassifier",
@@ -66,6 +70,7 @@ __all__ = [
     "compare",
     "load",
     "majority_accuracy",
+    "oob_permutation_importance",
     "save",
     "shap_values",
     "to_onnx",

@@ -67,8 +67,12 @@ class SupervisedForest(Bagged, LeafFinder, Supervised):
             examples.target, rules, plan, self._new_seeds(), **self._weighing(examples, carried, plan)
         )
         self._add_trees(forest, examples.table, template)
+        self._study_leaves(examples, forest, carried)
         self._judge(examples.table, examples.answers, examples.weights, plan)
         return self
+
+    def _study_leaves(self, examples: Examples, forest: Forest, carried: Floats | None) -> None:
+        """Learn whatever else the new trees need. `carried` are the rows' weights in them, beyond their counts."""
 
     def _weighing(self, examples: Examples, carried: Floats | None, plan: BagPlan) -> dict[str, Any]:
         return weighing(carried, plan)

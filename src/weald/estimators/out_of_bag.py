@@ -44,7 +44,7 @@ def mean_of_answers(answers: Answers, n_rows: int, n_slots: int) -> FloatMatrix:
 def mean_of_trees(model: Trees, bags: MemberBags, table: Table, n_threads: int) -> FloatMatrix:
     """The same for trees, with no call from Python for each."""
     scores, weights = np.zeros((table.n_rows, model.n_slots)), np.zeros(table.n_rows)
-    for trees, in_bags in _batches(model, bags, table.n_rows, _TREES_AT_ONCE):
+    for trees, in_bags in batches_with_bags(model, bags, table.n_rows, _TREES_AT_ONCE):
         _add_weights(in_bags, trees.tree_weights, weights)
         walk(trees, table, n_threads, scores=scores, skipped=in_bags)
     return _mean(scores, weights)
@@ -52,7 +52,7 @@ def mean_of_trees(model: Trees, bags: MemberBags, table: Table, n_threads: int) 
 
 def votes_of_trees(model: Trees, bags: MemberBags, table: Table, n_threads: int) -> Answers:
     size = int(np.clip(_LEAVES_AT_ONCE // table.n_rows, 1, _TREES_AT_ONCE))
-    for trees, in_bags in _batches(model, bags, table.n_rows, size):
+    for trees, in_bags in batches_with_bags(model, bags, table.n_rows, size):
         leaves = np.empty((table.n_rows, len(trees)), np.int64)
         walk(trees, table, n_threads, leaves=leaves, skipped=in_bags)
         for index, tree in enumerate(trees):
@@ -93,7 +93,7 @@ def _mean(scores: FloatMatrix, weights: Floats) -> FloatMatrix:
     return scores / np.where(weights > 0, weights, np.nan)[:, None]
 
 
-def _batches(model: Trees, bags: MemberBags, n_rows: int, size: int) -> Iterator[tuple[Trees, Ints]]:
+def batches_with_bags(model: Trees, bags: MemberBags, n_rows: int, size: int) -> Iterator[tuple[Trees, Ints]]:
     """Some trees, and for each row a word with a bit for each of them that drew it."""
     remaining = iter(bags)
     for first in range(0, len(model), size):

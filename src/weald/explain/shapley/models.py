@@ -22,6 +22,7 @@ from weald.estimators.combining.bagging import Bagging
 from weald.estimators.combining.members import as_columns, blaming, label_codes, one_hot, take_columns
 from weald.estimators.combining.meta_learner import Stack
 from weald.estimators.combining.voting import Voting
+from weald.estimators.quantile import QuantileForest
 from weald.estimators.supervised import Supervised, squeeze_output
 from weald.estimators.unsupervised import IsolationForest
 from weald.explain.shapley.trees import explain_trees
@@ -84,7 +85,8 @@ def shap_values(
     ShapValues
         `(values, base)`. They add up to `predict_proba` for trees, forests, bagging and votes; to
         `decision_function` for boosted and stacked classifiers; to `predict` for regressors, or its logarithm
-        under a log link; and to the mean path length for an isolation forest.
+        under a log link; to the mean for a quantile forest; and to the mean path length for an isolation
+        forest.
     """
     n_threads = threads_for(getattr(model, "n_jobs", None) if n_jobs is None else n_jobs)
     values, base = _explain(model, _Question(X, background, n_threads))
@@ -153,6 +155,8 @@ def _explain(model: Any, question: _Question, method: str | None = None) -> Shap
 def _additive_method(model: Any) -> str:
     if is_classifier(model):
         return DECISION if isinstance(model, Boosting | AdaBoostClassifier | Stack) else PROBABILITY
+    if isinstance(model, QuantileForest):
+        return "mean"
     if isinstance(model, IsolationForest):
         return "mean path length"
     return "logarithm" if isinstance(model, Boosting) and model.model_.link == "exp" else PREDICTION
