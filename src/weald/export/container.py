@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import mmap
 import os
 import re
-import uuid
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +15,7 @@ from numpy.typing import NDArray
 
 from weald.export.errors import ModelFileError
 from weald.runtime.arrays import Bytes
+from weald.runtime.files import replacing
 
 Document = dict[str, Any]
 Tensors = dict[str, NDArray[Any]]
@@ -41,7 +39,7 @@ def write_file(path: Path, document: Document, tensors: Tensors) -> None:
     if len(text := _as_json(document)) > _LONGEST_DOCUMENT:
         tensors = tensors | {"objects": np.frombuffer(_as_json(document.pop("objects")).encode(), np.uint8)}
         text = _as_json(document)
-    with _replacing(path) as draft:
+    with replacing(path) as draft:
         try:
             save_file(tensors, draft, {"weald": text})
         except SafetensorError as error:
@@ -120,30 +118,3 @@ def _tensor(data: Bytes, place: dict[str, Any]) -> NDArray[Any]:
         raise ValueError("an array has a negative place or length")
     tensor = data[start:stop].view(DTYPES[place["dtype"]]).reshape(place["shape"])
     return np.require(tensor, requirements="A")
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """A draft beside the file, which takes its place and its permissions in one step, or is removed."""
-    path = Path(os.path.realpath(path))
-    if path.exists() and not path.is_file():
-        raise OSError(f"Cannot save to {path}, which is a folder or a device. Name a file.")
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        draft.touch(exist_ok=False)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    try:
-        mode = (path if path.exists() else draft).stat().st_mode
-        yield draft
-        draft.chmod(mode & 0o777)
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
-    # Only now does the new name outlast a power cut. Not every system can sync a folder.
-    with contextlib.suppress(OSError):
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
