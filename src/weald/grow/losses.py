@@ -20,7 +20,7 @@ from weald.runtime.lanes import Lanes, maximum, minimum, splat, where
 
 SQUARED, ABSOLUTE, QUANTILE, HUBER, TWEEDIE, LOGISTIC, EXPONENTIAL, SOFTMAX, CUSTOM = range(9)
 # An exponential is a long chain of steps, so several vectors go through it abreast.
-LOSS_LANES = 32
+LOSS_LANES = 16
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Loss:
             return self._baseline_of_labels(target, weights, offsets)
         shifts = 0.0 if offsets is None else offsets[:, 0]
         if self.kind == SQUARED:
-            best = np.average(target - shifts, weights=weights)
+            best: float = np.average(target - shifts, weights=weights)
         elif self.kind == TWEEDIE:
             shifts = np.zeros(len(target)) + shifts
             middle = shifts.mean()
@@ -82,7 +82,9 @@ class Loss:
     ) -> Floats:
         totals = np.bincount(target.astype(np.intp), weights, max(self.n_slots, 2))
         wanted = baseline = invert_link(self.link, totals[None] / totals.sum())
-        for _ in range(0 if offsets is None else 50):
+        if offsets is None:
+            return baseline[0]
+        for _ in range(50):
             shares = np.average(apply_link(self.link, baseline + offsets), axis=0, weights=weights)
             correction = wanted - invert_link(self.link, shares[None])
             baseline = baseline + correction

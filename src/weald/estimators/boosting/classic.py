@@ -191,7 +191,7 @@ class GradientBoosting(SplitSearch, Boosting):
                 np.empty((len(target), 0)), self._answers(target), **weighing
             )
             self.init_is_constant_ = True
-            return loss.baseline(target, weights)
+            return lesson.baseline(loss)
         self.init_is_constant_ = isinstance(self.init, str)
         if not self.init_is_constant_:
             rows = take_rows(

@@ -98,7 +98,7 @@ class HistGradientBoosting(HistogramOptions):
         n_threads, is_judged = self._count_threads(), bool(self.do_early_stopping_ or callback)
         start = None
         if earlier is None:
-            baseline = loss.baseline(*map(lesson.of_training, (lesson.target, lesson.weights, offsets)))
+            baseline = lesson.baseline(loss, offsets)
         else:
             baseline, start = (
                 earlier.baseline,
@@ -179,7 +179,7 @@ def _followed_by(training: Lesson, validation: Lesson) -> Lesson:
     parts, weights = (training, validation), None
     if training.weights is not None or validation.weights is not None:
         weights = np.concatenate(
-            [part.training * 1.0 if part.weights is None else part.weights for part in parts]
+            [part.training.astype(np.float64) if part.weights is None else part.weights for part in parts]
         )
     return Lesson(
         np.append(training.target, validation.target),
@@ -220,7 +220,9 @@ class HistGradientBoostingClassifier(BoostingClassifier, HistGradientBoosting):
         counted = training or lesson
         labels = self._as_labels(counted.target)
         by_class = np.zeros(self.n_classes_)
-        by_class[labels.codes[:, 0]] = class_weights(self.class_weight, labels, counted.training * 1.0)
+        by_class[labels.codes[:, 0]] = class_weights(
+            self.class_weight, labels, counted.training.astype(np.float64)
+        )
         weights = by_class[lesson.target.astype(np.intp)]
         return whole_lesson(lesson.target, weights if lesson.weights is None else weights * lesson.weights)
 

@@ -143,7 +143,8 @@ class HistogramOptions(Boosting):
         return _LEAST_HESSIAN * min(weight, 1.0) * curvature
 
     def _interacting_sets(self) -> list[list[int]]:
-        n_columns, sets = self.schema_.n_columns, []
+        n_columns = self.schema_.n_columns
+        sets: list[list[Any]] = []
         position_of = {name: index for index, name in enumerate(self.schema_.column_names or ())}
         for members in self.interaction_cst:
             if isinstance(members, str) or not np.iterable(members):

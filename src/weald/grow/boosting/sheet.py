@@ -34,6 +34,11 @@ class Lesson(NamedTuple):
     def of_training(self, values: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
         return values if values is None or self.training.all() else values[self.training]
 
+    def baseline(self, loss: Loss, offsets: FloatMatrix | None = None) -> Floats:
+        return loss.baseline(
+            self.target[self.training], self.of_training(self.weights), self.of_training(offsets)
+        )
+
 
 class MeanLosses(NamedTuple):
     """NaN where there is no such row."""

@@ -6,15 +6,22 @@ import numpy as np
 
 from weald.data.layout import GROUP_CELLS, PANEL_LANES
 from weald.grow.histogram.cells import BIN, PACKED_ROWS, add_row, unpack_cells
-from weald.grow.histogram.state import LISTED_START, LISTED_STOP, NONE, WHOLE_TREE, Part, Work
+from weald.grow.histogram.state import BY_SHARDS, LISTED_START, LISTED_STOP, NONE, WHOLE_TREE, Part, Work
 from weald.runtime.arrays import Ints
 from weald.runtime.instructions import prefetch
-from weald.runtime.kernel import inline, kernel
+from weald.runtime.kernel import inline, kernel, run
 from weald.runtime.lanes import WIDTH, load, splat, store
 
-ROWS_AHEAD = 48
+ROWS_AHEAD = 24
 # Picking lanes out costs half as much again for each.
 _MOST_LIVE_TO_PICK = 0.65
+
+
+@kernel
+def fill_panels(part: Part) -> None:
+    for panel in range(len(part.work.bins.panels)):
+        part.panel = panel
+        run(part.work.fill_panel, part)
 
 
 @kernel
@@ -22,15 +29,17 @@ def fill_panel(part: Part) -> None:
     """Fill a panel of a shard's own histogram from its rows, or else of the node's from all the rows."""
     work = part.work
     bins, panel = work.bins, work.bins.panels[part.panel]
-    if part.shard == NONE:
+    if work.step.filler != BY_SHARDS:
         histogram, first, last = (
             work.histograms[work.tree.nodes[work.step.filled]["histogram"]],
             0,
             len(work.shards),
         )
     else:
-        histogram, first, last = work.shard_histograms[part.shard], part.shard, part.shard + 1
-    for number in range(panel["first_group"], panel["last_group"]):
+        histogram, first, last = work.shard_histograms[part.number], part.number, part.number + 1
+    is_packed, n_held, is_first = work.units.is_packed, 0, True
+    # Packed cells overwrite the groups of the lanes when they are first unpacked.
+    for number in range(panel["first_group"] + is_packed * _count_lane_groups(panel), panel["last_group"]):
         start, stop = span_of(bins.groups[number])
         for position in range(start, stop, WIDTH):
             store(histogram, position, splat(0))
@@ -39,16 +48,29 @@ def fill_panel(part: Part) -> None:
         start, stop = work.listed_extents[shard, LISTED_START], work.listed_extents[shard, LISTED_STOP]
         if not panel["n_lanes"]:
             _add_listed(work, start, stop, histogram)
-        elif work.units.is_packed:
-            for first_row in range(start, stop, PACKED_ROWS):
-                _add_rows(part, n_live, first_row, min(first_row + PACKED_ROWS, stop), part.packed, True)
-                _unpack(work, panel, part.packed, histogram)
-        else:
+            continue
+        for position in range(start, min(start + ROWS_AHEAD, stop)):
+            prefetch(bins.by_row, panel["start"] + work.listed[position] * panel["row_bytes"])
+        if not is_packed:
             _add_rows(
                 part, n_live, start, stop, histogram[span_of(bins.groups[panel["first_group"]])[0] :], False
             )
+        while is_packed:
+            n_taken = min(stop - start, PACKED_ROWS - n_held)
+            _add_rows(part, n_live, start, start + n_taken, part.packed, True)
+            start, n_held = start + n_taken, n_held + n_taken
+            if start < stop or shard == last - 1:
+                _unpack(work, panel, part.packed, histogram, is_first)
+                n_held, is_first = 0, False
+            if start == stop:
+                break
     if panel["n_lanes"]:
         _unload_carried(work, panel, histogram)
+
+
+@inline
+def _count_lane_groups(panel: np.void) -> int:
+    return (panel["n_lanes"] + WIDTH - 1) // WIDTH
 
 
 @inline
@@ -72,13 +94,14 @@ def _list_live_lanes(part: Part, panel: np.void) -> int:
 def _add_rows(part: Part, n_live: int, start: int, stop: int, cells: Ints, is_packed: bool) -> None:
     work, panel = part.work, part.work.bins.panels[part.panel]
     by_row, row_bytes, n_lanes = work.bins.by_row[panel["start"] :], panel["row_bytes"], panel["n_lanes"]
+    takes_all = n_live > int(_MOST_LIVE_TO_PICK * n_lanes)
     for position in range(start, stop):
         row, ahead = np.int64(work.listed[position]), np.int64(work.listed[position + ROWS_AHEAD])
         prefetch(by_row, ahead * row_bytes)
         prefetch(work.quantised, ahead if is_packed else 2 * ahead)
         if not is_packed:
             add_row(by_row, row * row_bytes, n_lanes, cells, load(work.quantised, 2 * row, 2))
-        elif n_live > _MOST_LIVE_TO_PICK * n_lanes:
+        elif takes_all:
             add_row(by_row, row * row_bytes, n_lanes, cells, work.quantised[row])
         else:
             amount = work.quantised[row]
@@ -92,7 +115,7 @@ def _add_rows(part: Part, n_live: int, start: int, stop: int, cells: Ints, is_pa
 def _unload_carried(work: Work, panel: np.void, histogram: Ints) -> None:
     """Sum each lane's cells by their leading digit, then fold that digit away for the next feature."""
     features, first = work.bins.features, panel["first_group"] * WIDTH
-    for place in range(first + (panel["n_lanes"] + WIDTH - 1 & -WIDTH), panel["last_group"] * WIDTH):
+    for place in range(first + _count_lane_groups(panel) * WIDTH, panel["last_group"] * WIDTH):
         feature = features[place]
         joint, place_value = (
             histogram[2 * features[first + feature["lane"]]["first_cell"] :],
@@ -109,17 +132,14 @@ def _unload_carried(work: Work, panel: np.void, histogram: Ints) -> None:
 
 
 @inline
-def _unpack(work: Work, panel: np.void, packed: Ints, histogram: Ints) -> None:
+def _unpack(work: Work, panel: np.void, packed: Ints, histogram: Ints, is_first: bool) -> None:
     count_bits = work.units.count_bits
-    for offset in range((panel["n_lanes"] + WIDTH - 1) // WIDTH):
+    for offset in range(_count_lane_groups(panel)):
         start, stop = span_of(work.bins.groups[panel["first_group"] + offset])
         source = offset * GROUP_CELLS
         for position in range(start, stop, BIN):
-            store(
-                histogram,
-                position,
-                load(histogram, position, BIN) + unpack_cells(load(packed, source), count_bits),
-            )
+            cells = unpack_cells(load(packed, source), count_bits)
+            store(histogram, position, cells if is_first else cells + load(histogram, position, BIN))
             store(packed, source, splat(0))
             source += WIDTH
 
@@ -143,7 +163,7 @@ def complete_group(work: Work, group: int) -> None:
     step, nodes = work.step, work.tree.nodes
     filled = work.histograms[nodes[step.filled]["histogram"]]
     start, stop = span_of(work.bins.groups[group])
-    if len(work.shard_histograms):
+    if step.filler == BY_SHARDS:
         for position in range(start, stop, WIDTH):
             cells = load(work.shard_histograms[0], position)
             for shard in range(1, len(work.shard_histograms)):

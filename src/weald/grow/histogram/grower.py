@@ -16,7 +16,7 @@ from weald.grow.histogram import growth, state
 from weald.grow.histogram.categories import search_category
 from weald.grow.histogram.cells import BIN
 from weald.grow.histogram.choice import choose_features
-from weald.grow.histogram.fill import ROWS_AHEAD, fill_panel
+from weald.grow.histogram.fill import ROWS_AHEAD, fill_panel, fill_panels
 from weald.grow.histogram.finish import write_tree
 from weald.grow.histogram.quantise import quantise
 from weald.grow.histogram.rows import divide_listed, find_leaves
@@ -35,6 +35,8 @@ HISTOGRAM_BYTES = 2**28
 _UNLIMITED = 2**31
 # Searching fewer cells than this takes no longer than handing them to another thread.
 _CELLS_WORTH_A_SEARCHER = 1024
+# Clearing a shard's cell and fetching it from another core costs as much as this many additions to it.
+_ADDITIONS_FOR_A_CELL = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,7 @@ class HistogramGrower:
         # Only the leaves that are still to be split need a histogram.
         n_histograms = min(limits.max_leaves // 2 + 2, max(HISTOGRAM_BYTES // (16 * bins.n_cells), 3))
         n_entries = max(stop - start for start, stop in shards) // BLOCK * min(limits.max_leaves, 32)
+        additions_for_a_row = max(bins.panels["n_lanes"].sum() + len(bins.row_cells) / bins.n_rows, 1)
         self._room = n_nodes, limits.max_leaves * (2 + max_levels // 32) if max_levels else 0
         self._work = work = state.Work(
             bins=state.Binned(**bins._asdict()),
@@ -129,6 +132,8 @@ class HistogramGrower:
             shard_sums=np.empty((len(shards), 2), np.int64),
             histograms=aligned_empty((n_histograms, 2 * bins.n_cells), np.int64),
             shard_histograms=aligned_empty((len(shards) * fills_by_shard, 2 * bins.n_cells), np.int64),
+            min_rows_by_shards=int(_ADDITIONS_FOR_A_CELL * bins.n_cells / additions_for_a_row)
+            * (len(searchers) == 1),
             entries=np.zeros((len(shards), 2 * n_entries + growth.ENTRIES_SPARE), np.int64),
             extents=np.empty((len(shards), 2 * n_nodes + WIDTH), np.int64),
             listed=np.zeros(n_rows + len(shards) * (BLOCK + ROWS_AHEAD), np.int32),
@@ -144,6 +149,7 @@ class HistogramGrower:
             advance_shard=address_of(growth.advance_shard),
             advance_searcher=address_of(growth.advance_searcher),
             fill_panel=address_of(fill_panel),
+            fill_panels=address_of(fill_panels),
             find_leaves=address_of(find_leaves),
         )
         # The rest is compiled only for the fits that can reach it.

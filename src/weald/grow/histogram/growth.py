@@ -12,7 +12,18 @@ from weald.grow.histogram.fill import complete_group
 from weald.grow.histogram.quantise import quantise_rows
 from weald.grow.histogram.rows import divide, gather_root, list_node
 from weald.grow.histogram.search import best_value, describe_split, is_better, search_group
-from weald.grow.histogram.state import ENTRIES_USED, FOUND_SPACING, NONE, Part, Work, count_of, node_of
+from weald.grow.histogram.state import (
+    BY_LEADER,
+    BY_SEARCHERS,
+    BY_SHARDS,
+    ENTRIES_USED,
+    FOUND_SPACING,
+    NONE,
+    Part,
+    Work,
+    count_of,
+    node_of,
+)
 from weald.runtime.crew import share
 from weald.runtime.kernel import inline, kernel, run
 
@@ -31,9 +42,8 @@ def advance_shard(part: Part) -> None:
         gather_root(part)
     if step.divided == NONE or step.searched:
         list_node(part, step.filled)
-        for panel in range(len(work.bins.panels) if len(work.shard_histograms) else 0):
-            part.panel, part.shard = panel, part.number
-            run(work.fill_panel, part)
+        if step.filler == BY_SHARDS:
+            run(work.fill_panels, part)
 
 
 @kernel
@@ -44,8 +54,8 @@ def advance_searcher(part: Part) -> None:
     for number in range(len(work.bins.panels)):
         panel = work.bins.panels[number]
         first, last = max(panel["first_group"], part.first_group), min(panel["last_group"], part.last_group)
-        if first < last and not len(work.shard_histograms):
-            part.panel, part.shard = number, NONE
+        if first < last and step.filler == BY_SEARCHERS:
+            part.panel = number
             run(work.fill_panel, part)
         for group in range(first, last):
             complete_group(work, group)
@@ -66,7 +76,7 @@ def grow(work: Work, seed: int, slot: int) -> int:
         if not quantise_rows(work):
             return NOT_FINITE
         _plant(work)
-        _take_step(work, NONE, 0, NONE, np.int64(_may_split(work, 0)))
+        _take_step(work, NONE, 0, NONE, int(_may_split(work, 0)))
     while tree.n_frontier and tree.n_nodes < 2 * work.limits.max_leaves - 1:
         node = tree.frontier[tree.n_frontier - 1]
         if effort > _EFFORT:
@@ -154,11 +164,15 @@ def value_of(work: Work, node: np.void) -> float:
 def _take_step(work: Work, divided: int, filled: int, derived: int, searched: int) -> None:
     tree, step, fills = work.tree, work.step, divided == NONE or searched != 0
     step.divided, step.filled, step.derived, step.searched = divided, filled, derived, searched
+    is_large = count_of(work.units, tree.nodes[filled]["tally"]) >= work.min_rows_by_shards
+    step.filler = BY_SEARCHERS if not len(work.shard_histograms) else BY_SHARDS if is_large else BY_LEADER
     if fills:
         tree.nodes[filled]["histogram"] = _claim_histogram(work)
     if searched and work.choose_features:
         run(work.choose_features, work)
     share(work.crew, work.advance_shard, work.shards)
+    if fills and step.filler == BY_LEADER:
+        run(work.fill_panels, work.shards[0])
     if fills:
         share(work.crew, work.advance_searcher, work.searchers)
     for side in range(2 if derived != NONE else searched):

@@ -72,8 +72,8 @@ def scan(
                 is_valid &= ((right_values - left_values) * directions >= 0) & (left_values != right_values)
                 is_valid &= (only_cuts == 0) | (only_cuts == cut)
                 gains = left_gains + right_gains
-            is_better = is_valid & (gains > best)
-            best, cuts = where(is_better, gains, best), where(is_better, 2 * cut + missing_left, cuts)
+            cuts = where(is_valid & (gains > best), 2 * cut + missing_left, cuts)
+            best = maximum(best, where(is_valid, gains, 0.0))
     unsplit = best_value(units, grown, gradient, hessian - l2)[1]
     best = best / hessian - unsplit * (l2 / hessian) if is_plain else best - unsplit
     return where((cuts > 0) & (best > _NEGLIGIBLE * abs(unsplit)), best, 0.0), cuts

@@ -17,6 +17,9 @@ from weald.runtime.sorting import Pairs
 from weald.runtime.struct import EMPTY, Struct
 
 NONE = -1
+# Who fills a histogram. Shards fill one each from their own rows, to be summed: a waste if the rows are few,
+# when the leader fills it alone, or if the panels are many, when each searcher fills its own.
+BY_SHARDS, BY_LEADER, BY_SEARCHERS = range(3)
 
 
 def _record(integers: str, floats: str) -> np.dtype[Any]:
@@ -108,6 +111,7 @@ class Step(Struct):
     """The node that inherits its parent's histogram, less that of `filled`."""
     searched: int = 0
     """Bit 0 asks for the best split of `filled`, bit 1 for that of `derived`."""
+    filler: int = BY_SHARDS
 
 
 class Sapling(Struct):
@@ -146,7 +150,8 @@ class Work(Struct):
     shard_sums: IntMatrix
     histograms: IntMatrix
     shard_histograms: IntMatrix
-    """Empty where searchers fill their own panels, from the rows of every shard."""
+    """Empty if the searchers fill."""
+    min_rows_by_shards: int
 
     entries: IntMatrix
     """For each shard, the rows of its nodes, as pairs of a block and a mask that is not empty."""
@@ -170,6 +175,7 @@ class Work(Struct):
     advance_shard: int
     advance_searcher: int
     fill_panel: int
+    fill_panels: int
     find_leaves: int
     search_category: int = 0
     choose_features: int = 0
@@ -191,7 +197,6 @@ class Part(Struct):
 
     # Arguments for the kernels that are called by address.
     panel: int = 0
-    shard: int = 0
     side: int = 0
     feature: int = 0
 
