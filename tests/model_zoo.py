@@ -73,6 +73,12 @@ RECIPES = {
     ),
     "extra_trees_classifier": (own("ExtraTreesClassifier", max_depth=None), "frame flag"),
     "extra_trees_regressor": (own("ExtraTreesRegressor", monotonic_cst=[1, 0]), "matrix number"),
+    "quantile_forest": (
+        own("RandomForestQuantileRegressor", default_quantiles=[0.1, 0.9]),
+        "frame number",
+        WEIGHTS,
+    ),
+    "quantile_extra_trees": (own("ExtraTreesQuantileRegressor", calibrate=False), "matrix numbers"),
     "isolation_forest": (own("IsolationForest", max_features=2, max_samples=16), "frame flag"),
     "embedding": (own("RandomTreesEmbedding", sparse_output=False, max_depth=2), "frame flag"),
     "classic_classifier": (own("GradientBoostingClassifier", subsample=0.8), "frame label"),

@@ -22,6 +22,7 @@ REFUSED = {
     "classic_from_tree": "init=ExtraTreeRegressor",
     "adaboost_of_forests": "members are ExtraTreesRegressor",
     "bagging_of_lines": "members are LogisticRegression",
+    **{name: "QuantileRegressor" for name in RECIPES if "quantile" in name},
     **{name: "Stacking" for name in RECIPES if "stack" in name},
 }
 FAMILIES = ["DecisionTree", "RandomForest", "ExtraTrees", "Bagging", "AdaBoost", "GradientBoosting"]
@@ -134,7 +135,8 @@ def test_inputs_and_outputs_are_named():
     assert names(fitted("tree_regressor")) == ["size", "age", "town", "색", "prediction"]
     X, y = examples("frame flag")
     X = X.set_axis(["label", "Concat_3", "", "b"], axis=1).assign(id=[f"row {row}" for row in range(150)])
-    assert names(model := own("RandomForestClassifier").fit(X, y))[-2:] == ["label_", "probabilities"]
+    model = own("RandomForestClassifier").fit(X, y)
+    assert names(model)[-2:] == ["label_", "probabilities"]
     assert_agrees(model, X)
 
 

@@ -16,7 +16,7 @@ from weald.estimators.boosting.base import Boosting
 from weald.estimators.tree import SingleTree
 from weald.export.layouts import Layout
 from weald.grow.bags import MAX_DRAWS, BagPlan, MemberBags
-from weald.model.check import check_schema, check_trees, is_array, is_count, require
+from weald.model.check import check_distributions, check_schema, check_trees, is_array, is_count, require
 from weald.model.nodes import FLAG_BITS, LEAF
 from weald.model.trees import Trees
 
@@ -72,7 +72,7 @@ _KINDS: dict[str, Test] = {
     **dict.fromkeys(["estimator_", "final_estimator_", "bagging_"], _is_estimator),
     **dict.fromkeys(["estimators_", "members_"], _list_of(_is_estimator)),
     **dict.fromkeys(["init_is_constant_", "do_early_stopping_", "passes_frame_"], _is(bool | np.bool_)),
-    **dict.fromkeys(["weights_", "estimator_weights_", "estimator_errors_"], _is_floats),
+    **dict.fromkeys(["learned_weights_", "estimator_weights_", "estimator_errors_"], _is_floats),
     **dict.fromkeys(
         ["train_score_", "validation_score_", "oob_scores_", "oob_improvement_"], _is(np.ndarray)
     ),
@@ -97,6 +97,9 @@ def check_estimator(estimator: Any, layout: Layout) -> None:
         check_schema(state["schema_"])
         check_trees(state["model_"], state["schema_"])
         _check_scores(estimator, state["model_"], state.get("classes_"))
+    if "leaf_targets_" in state:
+        check_distributions(estimator._distributions(), state["model_"])
+        _check_levels(state["levels_"], state["model_"].n_slots)
     _check_members(estimator, state)
     _check_columns(state)
 
@@ -119,11 +122,20 @@ def _check_scores(estimator: Any, model: Trees, classes: Any) -> None:
     require(model.link in links, f"its trees have the link {model.link!r}")
 
 
+def _check_levels(levels: Any, n_outputs: int) -> None:
+    require(
+        is_array(levels, np.float64, n_outputs, None)
+        and levels.shape[1] > 1
+        and (np.diff(levels, prepend=0, append=1) >= -1e-9).all(),
+        "its levels_ do not rise from 0 to 1 for each output",
+    )
+
+
 def _check_members(estimator: Any, state: State) -> None:
     """Whatever has an entry for each member has equally many."""
     listed = (
-        "model_ members_ estimators_ member_names_ weights_ seeds_ estimators_features_ estimator_weights_ "
-        "stack_method_ member_widths_ bagging_"
+        "model_ members_ estimators_ member_names_ learned_weights_ seeds_ estimators_features_ "
+        "estimator_weights_ stack_method_ member_widths_ bagging_"
     )
     counts = {name: len(state[name]) for name in listed.split() if name in state}
     if "bags_" in state:

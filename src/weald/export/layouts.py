@@ -12,7 +12,7 @@ from sklearn import model_selection
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
-from weald.estimators import forest, tree, unsupervised
+from weald.estimators import forest, quantile, tree, unsupervised
 from weald.estimators.adaboost.classifier import AdaBoostClassifier
 from weald.estimators.adaboost.regressor import AdaBoostRegressor
 from weald.estimators.boosting import classic, histogram
@@ -43,6 +43,7 @@ class Layout(NamedTuple):
 _TREES = "schema_ model_"
 _TREE = f"{_TREES} max_features_"
 _FOREST = f"{_TREES} estimator_ bags_"
+_QUANTILES = f"{_FOREST} leaf_targets_ leaf_entries_ leaf_starts_ levels_"
 _VOTES = "classes_ estimator_weights_"
 _OOB_LABELS, _OOB_NUMBERS = "oob_score_ oob_decision_function_", "oob_score_ oob_prediction_"
 _CLASSIC = f"{_TREES} seed_ max_features_ init_ init_is_constant_ train_score_"
@@ -63,6 +64,8 @@ ESTIMATORS = {
     "RandomForestRegressor": Layout(forest.RandomForestRegressor, _FOREST, _OOB_NUMBERS),
     "ExtraTreesClassifier": Layout(forest.ExtraTreesClassifier, f"{_FOREST} {_VOTES}", _OOB_LABELS),
     "ExtraTreesRegressor": Layout(forest.ExtraTreesRegressor, _FOREST, _OOB_NUMBERS),
+    "RandomForestQuantileRegressor": Layout(quantile.RandomForestQuantileRegressor, _QUANTILES, _OOB_NUMBERS),
+    "ExtraTreesQuantileRegressor": Layout(quantile.ExtraTreesQuantileRegressor, _QUANTILES, _OOB_NUMBERS),
     "IsolationForest": Layout(
         unsupervised.IsolationForest, f"{_FOREST} estimators_features_ max_samples_ offset_"
     ),
@@ -81,8 +84,8 @@ ESTIMATORS = {
         bagging.BaggingClassifier, f"{_BAGGING} {_VOTES}", f"{_COLUMNS} {_OOB_LABELS}", _BAGGED
     ),
     "BaggingRegressor": Layout(bagging.BaggingRegressor, _BAGGING, f"{_COLUMNS} {_OOB_NUMBERS}", _BAGGED),
-    "VotingClassifier": Layout(voting.VotingClassifier, f"{_NAMED} weights_ classes_", _COLUMNS),
-    "VotingRegressor": Layout(voting.VotingRegressor, f"{_NAMED} weights_", _COLUMNS),
+    "VotingClassifier": Layout(voting.VotingClassifier, f"{_NAMED} classes_", f"{_COLUMNS} learned_weights_"),
+    "VotingRegressor": Layout(voting.VotingRegressor, _NAMED, f"{_COLUMNS} learned_weights_"),
     "StackingClassifier": Layout(stacking.StackingClassifier, f"{_NAMED} {_STACK} classes_", _COLUMNS),
     "StackingRegressor": Layout(stacking.StackingRegressor, f"{_NAMED} {_STACK}", _COLUMNS),
     "BootstrapStackingClassifier": Layout(

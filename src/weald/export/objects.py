@@ -85,10 +85,10 @@ class ObjectWriter:
             _check_extras(extras, type(estimator), name)
             entry["extras"] = self.values.write_all(extras)
         if (cls := type(estimator)) is not layout.cls:
-            entry["subclass"] = foreign.type_name(cls)
+            entry["subclass"] = subclass = foreign.type_name(cls)
             if getattr(sys.modules.get(cls.__module__), cls.__name__, None) is not cls:
                 raise TypeError(f"Cannot save {cls.__qualname__}. Define that class at the top of a module.")
-            self.libraries |= foreign.library_versions([entry["subclass"]])
+            self.libraries |= foreign.library_versions([subclass])
         return entry
 
 

@@ -151,6 +151,6 @@ class ValueReader:
             case "random_state", [np.ndarray(shape=(624,)), position, _, _]:
                 require(is_count(position, 0, 624), "a random state is past the end of its numbers")
                 generator = np.random.RandomState(0)
-                generator.set_state(("MT19937", *content))
+                generator.set_state(("MT19937", content[0], position, content[2], content[3]))
                 return generator
         raise ValueError(f"it holds a malformed or unknown {tag!r:.40}")

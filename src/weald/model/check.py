@@ -9,6 +9,7 @@ import numpy as np
 from weald.data.categories import MAX_LEVELS
 from weald.data.schema import Schema
 from weald.data.table import MAX_COLUMNS
+from weald.model.distributions import RANK_SHIFT, SHARE_MASK, WHOLE, Distributions
 from weald.model.nodes import CATEGORY, FLAG_BITS, IMPURE, LEAF, NODE, WIDE, Nodes
 from weald.model.trees import (
     CATEGORY_SETS,
@@ -55,7 +56,7 @@ def require(condition: Any, flaw: str) -> None:
 
 
 def is_count(value: Any, lowest: int, highest: int) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool) and lowest <= value <= highest
+    return isinstance(value, int | np.integer) and type(value) is not bool and lowest <= int(value) <= highest
 
 
 def is_array(value: Any, dtype: Any, *shape: int | None) -> bool:
@@ -110,6 +111,32 @@ def check_trees(trees: Trees, schema: Schema) -> None:
     require(flaw == _SOUND, f"node {inspection.node} of tree {inspection.tree} {_FLAWS[flaw]}")
 
 
+def check_distributions(distributions: Distributions, trees: Trees) -> None:
+    """For trees that have been checked: every leaf lists known targets in order, with all of its weight."""
+    targets, entries, starts = distributions
+    require(
+        is_array(targets, np.float64, None)
+        and is_array(entries, np.int64, None)
+        and is_array(starts, np.int64, len(trees.arrays.nodes) * trees.n_slots + 1),
+        "the leaves' targets are not arrays of their type and length",
+    )
+    require((targets[:-1] < targets[1:]).all(), "the leaves' targets are out of order")
+    is_leaf = np.concatenate([np.tile(tree.arrays.nodes["tag"] & LEAF != 0, trees.n_slots) for tree in trees])
+    require(
+        starts[0] == 0
+        and starts[-1] == len(entries)
+        and np.where(is_leaf, starts[:-1] < starts[1:], starts[:-1] == starts[1:]).all(),
+        "the leaves do not divide up their targets",
+    )
+    require(
+        entries.min() >= 0 and entries.max() >> RANK_SHIFT < len(targets), "a leaf names an unknown target"
+    )
+    shares, lasts = (entries & SHARE_MASK).astype(np.uint32), starts[1:][is_leaf] - 1
+    rises = (entries[:-1] < entries[1:]) & (shares[:-1] <= shares[1:])
+    rises[lasts[:-1]] = True
+    require(rises.all() and (shares[lasts] == WHOLE).all(), "a leaf's shares do not rise to the whole")
+
+
 def _is_tuple_of(values: Any, kind: Any) -> bool:
     return isinstance(values, tuple) and all(issubclass(found, kind) for found in set(map(type, values)))
 
@@ -129,7 +156,7 @@ def _check_output(trees: Trees) -> None:
     require(
         is_array(weights, np.float64, None)
         and len(weights)
-        and 0 <= weights.min()
+        and weights.min() >= 0
         and 0 < weights.max() < np.inf,
         "the trees' weights are absent, negative or not finite",
     )
@@ -237,11 +264,11 @@ def _inspect_set(state: _Inspection, claimed_start: float, n_levels: int) -> int
     if claimed_start != state.next_set or state.next_set >= _length(state, CATEGORY_SETS):
         return _SET
     sets, start = state.category_sets, state.starts[state.tree, CATEGORY_SETS] + state.next_set
-    n_words, is_bitmap = np.int64(sets[start] >> 1), sets[start] & 1
+    n_words, is_bitmap = int(sets[start]) >> 1, sets[start] & 1
     state.next_set += 1 + n_words
     if not n_words or state.next_set > _length(state, CATEGORY_SETS):
         return _SET
-    last = np.int64(sets[start + n_words])
+    last = int(sets[start + n_words])
     if is_bitmap:
         n_bits = min(n_levels - 32 * (n_words - 1), 32)
         return _LEVELS if n_bits <= 0 or not last or last >> n_bits else _SOUND
@@ -255,7 +282,7 @@ def _inspect_set(state: _Inspection, claimed_start: float, n_levels: int) -> int
 def _inspect_leaf(state: _Inspection, node: np.void) -> int:
     if not node["tag"] & WIDE:
         return _SLOT if node["link"] >= state.n_slots else _SOUND
-    start, n_entries = state.next_entry, np.int64(node["link"])
+    start, n_entries = state.next_entry, int(node["link"])
     state.next_entry += n_entries
     if node["number"] != start or not (
         2 <= n_entries <= state.n_slots or (state.allows_empty and not n_entries)
