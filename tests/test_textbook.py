@@ -114,9 +114,11 @@ def test_real_adaboost_overfits_moons():
     assert 0.84 <= np.mean([accuracy(each, MOONS) for each in over_ten_seeds(model)]) <= 0.89
 
 
+@pytest.mark.filterwarnings("ignore:The solver 'liblinear' was deprecated")
 def test_a_soft_vote_beats_both_members_on_unscaled_breast_cancer():
+    """With the solver that was then the default. Run to convergence, logistic regression wins alone."""
     split = train_test_split(*load_breast_cancer(return_X_y=True), test_size=0.2, random_state=10)
-    members = [("line", LogisticRegression(solver="newton-cholesky")), NEAR]
+    members = [("line", LogisticRegression(solver="liblinear")), NEAR]
     ours, theirs = (library.VotingClassifier(members, voting="soft") for library in (weald, sklearn.ensemble))
     assert accuracy(ours, split) == accuracy(theirs, split)
     assert_allclose(ours.predict_proba(split[1]), theirs.predict_proba(split[1]))

@@ -55,6 +55,21 @@ def test_votes_agree_with_scikit_learn(voting, weights):
         assert ours.set_params(flatten_transform=False).transform(X[:, :2]).shape == (3, 150, 3)
 
 
+def test_given_weights_can_be_changed_without_fitting_again():
+    vote = weald.VotingClassifier(classifiers(), voting="soft").fit(X, LABELS).set_params(weights=[0, 1, 0])
+    assert_allclose(vote.predict_proba(X), vote.named_estimators_.bayes.predict_proba(X))
+
+
+def test_boosters_from_other_libraries_take_any_labels():
+    lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
+    members = [
+        ("light", lightgbm.LGBMClassifier(n_estimators=5, verbose=-1)),
+        ("extreme", xgboost.XGBClassifier(n_estimators=5)),
+    ]
+    vote = weald.VotingClassifier(members, voting="soft", weights="oob", n_jobs=1).fit(X, LABELS)
+    assert min(vote.weights_) > 0.9 and all(member.score(X, LABELS) > 0.9 for member in vote.estimators_)
+
+
 def test_the_mean_agrees_with_scikit_learn():
     row_weights = np.arange(442) % 3
     ours, theirs = (
@@ -195,6 +210,7 @@ def test_blend_explains_bad_predictions(predictions, message):
         ({"voting": "soft", "bayes": LinearSVC()}, {}, r"'bayes' \(LinearSVC\) has no predict_proba"),
         ({"line__C": -1}, {}, r"Member 'line' \(LogisticRegression\) failed: The 'C' parameter"),
         ({}, {"sample_weight": np.ones(150)}, "'near'.*does not support sample weights"),
+        ({"weights": "oob", "scoring": log_loss}, {}, "make_scorer"),
         ({"weights": [1, 2]}, {}, "3 estimators"),
         ({"weights": [0, 0, 0]}, {}, "more than zero"),
         ({"weights": [2, -1, 0]}, {}, "negative"),

@@ -52,7 +52,7 @@ class Comparison:
         best = self.best_member
         if best.lead == 0:
             return f"A tie: the ensemble scores no better than {best.name!r} alone."
-        gap = _with_margin(abs(best.lead), best.lead_margin)
+        gap = self._with_margin(abs(best.lead), best.lead_margin)
         doubt = "" if self.is_clear else f" On {self.n_rows:,} rows, that could be chance."
         if self.member_wins:
             return f"A member wins: {best.name!r} beats the ensemble by {gap}.{doubt}"
@@ -83,10 +83,10 @@ class Comparison:
 
     def _rows(self) -> list[tuple[str, ...]]:
         def cells(standing: Standing) -> tuple[str, ...]:
-            name, score = standing.name, _with_margin(standing.score, standing.margin)
+            name, score = standing.name, self._with_margin(standing.score, standing.margin)
             if standing is self.ensemble:
                 return name, score, "", ""
-            lead = _with_margin(standing.lead, standing.lead_margin, sign="+")
+            lead = self._with_margin(standing.lead, standing.lead_margin, sign="+")
             return name, score, lead, self._spell(standing.disagreement)
 
         ranked = self._ranked()
@@ -99,7 +99,7 @@ class Comparison:
         notes = [f"± is a 95% interval, from {self.n_rows:,} rows."]
         scores = [each.score for each in self.members if not math.isnan(each.score)]
         if len(self.members) > _MOST_SHOWN:
-            notes.append(f"The mean member scores {_with_margin(sum(scores) / len(scores), math.nan)}.")
+            notes.append(f"The mean member scores {self._with_margin(sum(scores) / len(scores), math.nan)}.")
         if not math.isnan(self.disagreement):
             spread = self._spell(self.disagreement)
             how = f"on {spread} of the rows" if self.has_labels else f"by {spread} (root mean square)"
@@ -111,10 +111,10 @@ class Comparison:
             return "n/a"
         return f"{disagreement:.1%}" if self.has_labels else f"{disagreement:.4g}"
 
-
-def _with_margin(value: float, margin: float, sign: str = "") -> str:
-    if math.isnan(value):
-        return "n/a"
-    size = max(abs(value), 0 if math.isnan(margin) else margin)
-    style = ".4f" if size == 0 or 1e-3 <= size < 10 else ".4g" if size < 1e3 else ",.0f"
-    return f"{value:{sign}{style}}" + ("" if math.isnan(margin) else f" ± {margin:{style}}")
+    def _with_margin(self, value: float, margin: float, sign: str = "") -> str:
+        """To as many decimals as give the ensemble's score four digits."""
+        if math.isnan(value):
+            return "n/a"
+        size = abs(self.ensemble.score) or 1
+        style = f",.{max(3 - math.floor(math.log10(size)), 0)}f" if 1e-4 < size < 1e9 else ".3e"
+        return f"{value:{sign}{style}}" + ("" if math.isnan(margin) else f" ± {margin:{style}}")

@@ -31,7 +31,7 @@ from weald.estimators.combining.combiner import Combiner, Lesson, is_routing, re
 from weald.estimators.combining.folds import Candidate
 from weald.estimators.combining.members import Rows, count_rows, is_pairwise, weighted_sum
 from weald.estimators.combining.named import check_kind
-from weald.estimators.combining.workers import count_workers, in_order
+from weald.estimators.combining.workers import count_workers, in_order, runs_on_the_pool
 from weald.estimators.growth import count_features
 from weald.estimators.out_of_bag import Answers, mean_of_answers, rows_left_out
 from weald.estimators.parameters import FRACTION, count_from, parameter, with_parameters
@@ -227,10 +227,11 @@ class Bagging(Combiner, Bagged, OneBase):
             )
             for index, seed in enumerate(seeds, start=len(members))
         )
+        batch = 1 if self.verbose else largest_batch(plan.n_rows)
+        # weald's own members take turns, each with all the threads.
+        n_at_once = 1 if runs_on_the_pool(base.estimator) else len(seeds)
         with progress(type(self).__name__, len(seeds), self.verbose) as advance:
-            for member in in_order(
-                calls, len(seeds), self.n_jobs, 1 if self.verbose else largest_batch(plan.n_rows)
-            ):
+            for member in in_order(calls, n_at_once, self.n_jobs, batch):
                 members.append(member)
                 advance(1)
         self.members_: list[Any] = members
@@ -260,7 +261,7 @@ class Bagging(Combiner, Bagged, OneBase):
             partial(ask, index, member, None if rows is None else next(rows), self._columns_of(index))
             for index, member in enumerate(members)
         )
-        stays_here = hasattr(self, "model_") or count_workers(self.n_jobs) == 1
+        stays_here = count_workers(self.n_jobs) == 1 or runs_on_the_pool(self.estimator_)
         if stays_here or is_quick(
             partial(ask, 0, members[0], columns=self._columns_of(0)), n_rows, len(members)
         ):

@@ -23,6 +23,7 @@ from weald.estimators.combining.members import (
     take_params,
     take_rows,
 )
+from weald.estimators.combining.recoded import Recoded, needs_recoding
 from weald.estimators.combining.workers import Job, run_jobs
 from weald.estimators.supervised import squeeze_output
 from weald.runtime.arrays import FloatMatrix
@@ -74,6 +75,8 @@ def fit_on_rows(candidate: Candidate, lesson: Lesson, rows: Rows | None, columns
     y = take_rows(squeeze_output(lesson.answers) if is_regression_on_labels else lesson.y, rows)
     if rows is not None and y.ndim == 1 and is_classifier(member) and (y == y[0]).all():
         return DummyClassifier().fit(np.zeros((len(y), 1)), y)
+    if is_classifier(member) and needs_recoding(member, y):
+        member = Recoded(member)
     X = take_columns(take_rows(lesson.X, rows), columns)
     return fit_member(name, member, X, y, **take_params(params, rows, len(lesson.y)))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -72,12 +73,23 @@ _FOR_NUMBERS = {
 }
 
 
+def read_scorer(scoring: Scoring) -> Callable[..., float]:
+    if callable(scoring):
+        try:
+            inspect.signature(scoring).bind("estimator", "X", "y")
+        except TypeError:
+            raise ValueError(
+                f"scoring={scoring!r} must take (estimator, X, y). Wrap a metric in sklearn.metrics.make_scorer."
+            ) from None
+    return check_scoring(None, scoring)
+
+
 class Judge:
     """Scores predictions for the rows of a lesson; higher is better. The commonest scores skip the scorer."""
 
     def __init__(self, scoring: Scoring, lesson: Lesson, weights: Floats | None = None) -> None:
         self.lesson, self.weights = lesson, weights
-        self._scorer, self._answers = check_scoring(None, scoring), squeeze_output(lesson.answers)
+        self._scorer, self._answers = read_scorer(scoring), squeeze_output(lesson.answers)
         self._reads_table = not isinstance(scoring, str)
         self._averaged = None
         # R² has a convention of its own for a target without spread.

@@ -22,7 +22,7 @@ from weald.estimators.combining.combiner import Lesson, read_lesson
 from weald.estimators.combining.folds import Candidate, fit_with_folds, make_splits
 from weald.estimators.combining.members import as_columns, ask_member, is_frozen, one_hot, weighted_sum
 from weald.estimators.combining.named import NamedEnsemble, is_dropped
-from weald.estimators.combining.scoring import Scoring
+from weald.estimators.combining.scoring import Scoring, read_scorer
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.sklearn_private import check_feature_names_in
 from weald.runtime.arrays import FloatMatrix, Floats
@@ -52,7 +52,7 @@ class Voting(NamedEnsemble):
     )
     verbose: int = False
 
-    _attributes: ClassVar = {"weights_": "The weight of each of estimators_."}
+    _attributes: ClassVar = {"weights_": "The weight of each of estimators_, given or learned."}
 
     @all_or_nothing
     def fit(
@@ -69,6 +69,8 @@ class Voting(NamedEnsemble):
         Learned weights come from `X_holdout` and `y_holdout`, if given, in place of folds.
         """
         members = self._check_members()
+        if self.scoring is not None:
+            read_scorer(self.scoring)
         lesson = self._admit(members, self._learn_lesson(X, y))
         params, groups = self._route(fit_params, len(lesson.y))
         candidates = [Candidate(name, member, params[name]) for name, member in members]
@@ -78,16 +80,24 @@ class Voting(NamedEnsemble):
             if X_holdout is not None or (groups is not None and not self._splits_by_group):
                 given = "groups are" if X_holdout is None else "X_holdout is"
                 raise ValueError(f"{given} for learning weights, so set weights='oob' or weights='greedy'.")
-            self.weights_ = self._given_weights()
+            self._given_weights()
             self._fit_members(candidates, lesson)
         elif X_holdout is None:
             scores = self._fit_and_cross_predict(candidates, lesson, groups)
-            self.weights_ = self._learn_weights(scores, lesson, fit_params.get("sample_weight"))
+            self.learned_weights_ = self._learn_weights(scores, lesson, fit_params.get("sample_weight"))
         else:
             holdout = self._read_holdout(X_holdout, y_holdout)
             self._fit_members(candidates, lesson)
-            self.weights_ = self._learn_weights(list(self._ask(holdout.X, self._method)), holdout, None)
+            self.learned_weights_ = self._learn_weights(
+                list(self._ask(holdout.X, self._method)), holdout, None
+            )
         return self
+
+    @property
+    def weights_(self) -> Floats:
+        # Given weights are read afresh, so that others can be tried without fitting again.
+        check_is_fitted(self)
+        return self.learned_weights_ if isinstance(self.weights, str) else self._given_weights()
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """The names of the columns of `transform`."""
@@ -164,18 +174,19 @@ class Voting(NamedEnsemble):
             scores, lesson, self.weights, self.scoring, row_weights, is_hard=self._method == "vote"
         )
 
-    def _ask(self, X: TableLike, method: str, *, skip_silent: bool = False) -> Iterator[FloatMatrix]:
+    def _ask(self, X: TableLike, method: str, weights: Floats | None = None) -> Iterator[FloatMatrix]:
+        """Each member's answer, but for those whose weight is zero."""
         budget, classes = budget_of(self.n_jobs), getattr(self, "classes_", None)
         for index, (name, member) in enumerate(zip(self.member_names_, self.estimators_, strict=True)):
-            if not skip_silent or self.weights_[index]:
+            if weights is None or weights[index]:
                 with limited_to(budget):
                     answer = ask_member(name, member, X, method, classes)
                 yield answer
 
     def _total(self, X: TableLike) -> FloatMatrix:
         """The weighted sum of the members' answers."""
-        answers = self._ask(self._read_table(X), self._method, skip_silent=True)
-        return weighted_sum(answers, self.weights_[self.weights_ != 0])
+        X, weights = self._read_table(X), self.weights_
+        return weighted_sum(self._ask(X, self._method, weights), weights[weights != 0])
 
     def _names_for(self, input_features: ArrayLike | None) -> list[str]:
         check_is_fitted(self)

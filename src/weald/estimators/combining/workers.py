@@ -35,11 +35,10 @@ class Job(NamedTuple):
 
 def run_jobs(jobs: Sequence[Job], n_jobs: int | None, n_rows: int, advance: Advance) -> list[Any]:
     """The results of the jobs, in their order."""
-    stays_here = type(joblib.parallel.get_active_backend()[0]).__module__ == "joblib._parallel_backends"
     own: list[int] = []
     foreign: list[int] = []
     for index, job in enumerate(jobs):
-        (own if stays_here and _is_own(job.estimator) else foreign).append(index)
+        (own if runs_on_the_pool(job.estimator) else foreign).append(index)
     # Other libraries' members go first: they are the likelier to refuse the table.
     results, calls = {}, (jobs[index].call for index in foreign)
     for index, result in zip(foreign, in_order(calls, len(foreign), n_jobs), strict=True):
@@ -99,8 +98,10 @@ def _on_the_pool(jobs: Sequence[Job], n_jobs: int | None, n_rows: int, advance: 
         return map_tasks(work, len(jobs), n_threads if side_by_side else 1)
 
 
-def _is_own(estimator: Any) -> bool:
-    """Whether all its work is done by weald's kernels. A tree given as a base is, whoever made it."""
+def runs_on_the_pool(estimator: Any) -> bool:
+    """Whether weald's kernels do all its work, as they do for any base tree, and no cluster is waiting for it."""
+    if not type(joblib.parallel.get_active_backend()[0]).__module__.startswith("joblib._parallel_backends"):
+        return False
     if not type(estimator).__module__.startswith("weald.") or hasattr(estimator, "final_estimator"):
         return False
     return all(
