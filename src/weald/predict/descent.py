@@ -14,6 +14,7 @@ from weald.model.statistics import add_leaf
 from weald.model.trees import CATEGORY_SETS, ENTRY_SLOTS, NODES, Trees
 from weald.runtime.arrays import FloatMatrix, Floats, Int32s, IntMatrix, Ints, ReadOnly, Words
 from weald.runtime.fetch import fetch, fetch_pairs
+from weald.runtime.instructions import prefetch
 from weald.runtime.kernel import inline, kernel
 from weald.runtime.lanes import WIDTH, bits, float_bits, load, splat, store, where
 from weald.runtime.masks import BLOCK, list_rows
@@ -23,6 +24,7 @@ from weald.runtime.struct import Struct, at_address
 _N_WALKERS = 256
 _LIST_LENGTH = _N_WALKERS + BLOCK
 _WALKS_AT_ONCE = 4096
+_NODES_IN_A_CACHE_LINE, _NODES_FETCHED_IN_A_STEP = 4, 256
 _LOW_HALF = 2**32 - 1
 _COLUMN_MASK = _LOW_HALF >> FLAG_BITS
 _NO_LEAF = -1
@@ -121,6 +123,7 @@ def _find_leaves(
 
     tree, row, ticket = trees[0], span[0], 0
     n_walkers = n_arrived = 0
+    ahead, last_ahead = _nodes_to_fetch(forest, trees, span, len(rows))
     while True:
         for index in range(n_arrived):
             found[tickets[arrived[index]]] = places[arrived[index]] >> 1
@@ -146,6 +149,9 @@ def _find_leaves(
         if n_walkers == 0:
             return
         _read_nodes(forest, n_walkers, places, row_starts, numbers, words, asked)
+        for node in range(ahead, min(ahead + _NODES_FETCHED_IN_A_STEP, last_ahead), _NODES_IN_A_CACHE_LINE):
+            prefetch(forest.nodes, node)
+        ahead += _NODES_FETCHED_IN_A_STEP
         n_arrived = _step(cells, n_walkers, places, roots, numbers, words, asked, arrived)
         if len(forest.category_sets):
             for index in range(_list_categories(words, n_walkers, at_categories)):
@@ -154,6 +160,17 @@ def _find_leaves(
                 is_in_set = set_contains(forest.category_sets, start, cells[asked[walker]])
                 goes_right = is_in_set == (word >> 32 & MISSING_LEFT != 0)
                 places[walker] = roots[walker] + 2 * ((word & _LOW_HALF) + goes_right)
+
+
+@inline
+def _nodes_to_fetch(
+    forest: Forest, trees: tuple[int, int], span: tuple[int, int], n_rows: int
+) -> tuple[int, int]:
+    """These rows' share of the next tree. Memory gives it up far faster in order than as walkers ask for it."""
+    first = forest.starts[trees[1], NODES]
+    is_worth_it = trees[1] < len(forest.tree_weights) and 2 * n_rows > _WALKS_AT_ONCE
+    size = forest.starts[trees[1] + 1, NODES] - first if is_worth_it else 0
+    return first + size * span[0] // n_rows, first + size * span[1] // n_rows
 
 
 @inline

@@ -22,7 +22,7 @@ def read_blocks(table: Table, numbers: Iterable[int], size: int) -> Iterator[tup
         span = slice(number * size, min((number + 1) * size, table.n_rows))
         block = scratch[: span.stop - span.start]
         if is_matrix:
-            yield span, np.require(table.cells[span], np.float64, "CA")
+            yield span, np.ascontiguousarray(table.cells[span], np.float64)
         elif table.is_sparse:
             stored = table.by_row.indptr[span.start :], table.by_row.indices, table.by_row.data
             _scatter(*stored, block, False)

@@ -18,12 +18,13 @@ from weald.model.trees import CATEGORY_SETS, NODES, Trees
 from weald.runtime.arrays import Bytes, Floats, IntMatrix, Ints, ReadOnly, Words
 from weald.runtime.fetch import PAGE
 from weald.runtime.kernel import kernel
-from weald.runtime.struct import Struct
+from weald.runtime.struct import EMPTY, Struct
 
 LAST_BYTE = 255
 BITMAP_BYTES = 32
 # Past these, walking is quicker, or the tables would no longer be small.
-_MOST_NODES, _MOST_VALUES, _MOST_SLOTS_IN_A_TREE = 2**20, 2**21, 32
+_MOST_NODES, _MOST_VALUES = 2**20, 2**21
+_MOST_SLOTS_IN_A_TREE, _MOST_VALUES_IN_A_TREE = 32, 2**10
 
 STEP = np.dtype([("channel", "u4"), ("cut", "u1"), ("parent", "u1"), ("child", "u1")], align=True)
 Steps = Annotated[NDArray[Any], STEP, 1]
@@ -36,25 +37,25 @@ class Script(Struct):
     label and a channel above its `cut`: those that go right. The rest keep theirs.
     """
 
-    searches: IntMatrix
+    searches: IntMatrix = EMPTY
     """For each number column: which it is, where its thresholds start, their depth, and its channels' range."""
-    thresholds: Floats
+    thresholds: Floats = EMPTY
     """A complete binary search tree for each column, level by level from place 1."""
-    windows: IntMatrix
+    windows: IntMatrix = EMPTY
     """For each number channel: the rank that is its 0, and its byte for missing values."""
-    category_columns: Ints
+    category_columns: Ints = EMPTY
     """Each has two channels after those: which byte of a bitmap holds the row's level, and which bit."""
-    bitmaps: Bytes
+    bitmaps: Bytes = EMPTY
     """For each category split, the levels that go right. Its answer is a channel while its tree is replayed."""
-    bitmap_channels: Ints
-    first_answer: int
-    n_channels: int
+    bitmap_channels: Ints = EMPTY
+    first_answer: int = 0
+    n_channels: int = 0
 
-    steps: Steps
-    outputs: IntMatrix
+    steps: Steps = EMPTY
+    outputs: IntMatrix = EMPTY
     """For each slot that a tree adds to: which it is, and where its values by label start."""
-    values: Floats
-    tree_starts: IntMatrix
+    values: Floats = EMPTY
+    tree_starts: IntMatrix = EMPTY
     """Where each tree starts among the steps, the bitmaps and the outputs, and in a last row where they end."""
 
 
@@ -84,7 +85,7 @@ def write_script(model: Trees) -> Script | None:
     _tabulate_sets(script, splits[is_category], model.arrays.category_sets, sets)
     answers = script.first_answer + _number_within(category_trees)
     steps["channel"][is_category] = answers
-    script.steps, script.n_channels = steps, answers.max(initial=script.first_answer) + 1
+    script.steps, script.n_channels = steps, int(answers.max(initial=script.first_answer)) + 1
     every_tree = np.arange(len(model) + 1)
     owners = (split_trees, category_trees, output_trees)
     script.tree_starts = np.column_stack([np.searchsorted(owner, every_tree) for owner in owners])
@@ -114,7 +115,8 @@ def _tabulate_leaves(script: Script, model: Trees, trees: Ints, labels: Bytes) -
     outputs, output_of_entry = np.unique(trees[nodes] * model.n_slots + slots, return_inverse=True)
     output_trees, output_slots = np.divmod(outputs, model.n_slots)
     lengths = (np.diff(model.starts[:, NODES])[output_trees] + 1) // 2
-    if lengths.sum() > _MOST_VALUES or len(outputs) > _MOST_SLOTS_IN_A_TREE * len(model):
+    most_values = min(_MOST_VALUES, _MOST_VALUES_IN_A_TREE * len(model))
+    if lengths.sum() > most_values or len(outputs) > _MOST_SLOTS_IN_A_TREE * len(model):
         return None
     starts = np.cumsum(lengths) - lengths
     script.outputs, script.values = np.column_stack([output_slots, starts]), np.zeros(lengths.sum() + PAGE)

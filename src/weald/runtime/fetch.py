@@ -24,7 +24,7 @@ def _shuffle(builder: ir.IRBuilder, first: Any, second: Any, order: range) -> An
 def _join(builder: ir.IRBuilder, parts: list[Any]) -> Any:
     while len(parts) > 1:
         both = range(2 * parts[0].type.count)
-        parts = [_shuffle(builder, *parts[at : at + 2], both) for at in range(0, len(parts), 2)]
+        parts = [_shuffle(builder, parts[at], parts[at + 1], both) for at in range(0, len(parts), 2)]
     return parts[0]
 
 
