@@ -64,6 +64,26 @@ def test_packed_gradients_give_the_oracles_tree_to_13_bits(n_columns):
     assert_allclose(predicted, boosted_scores(X, y, n_leaves=6, rate=1), atol=np.abs(y).max() / 2**13)
 
 
+@pytest.mark.parametrize("n_columns", [12, 300])
+def test_columns_that_share_a_byte_split_as_the_oracles_do(n_columns):
+    random = np.random.default_rng(0)
+    X = random.integers(np.resize([1, 2, 2, 3, 7, 40, 200], n_columns), size=(8_200, n_columns)).astype(float)
+    y = (X / (1 + X.max(axis=0))) @ random.normal(size=n_columns)
+    X[random.random(X.shape) < 0.05], weights = np.nan, np.append(1e4, np.ones(len(y) - 1))
+    predicted = regressor(max_iter=1, max_leaf_nodes=12).fit(X, y, weights).predict(X)
+    assert_allclose(predicted, boosted_scores(X, y, weights, n_leaves=12))
+
+
+def test_skipping_the_columns_that_a_tree_did_not_draw_changes_nothing():
+    X, y, _ = table(9_000, 45)
+    X[:, 2::3] = X[:, 2::3] > 0
+    model = regressor(max_iter=1, max_leaf_nodes=6, learning_rate=1, max_features_per_tree=0.3).fit(X, y)
+    used = np.flatnonzero(model.feature_importances_)
+    expected = boosted_scores(X[:, used], y, n_leaves=6, rate=1)
+    assert len(used) > 1
+    assert_allclose(model.predict(X), expected, atol=np.abs(y).max() / 2**13)
+
+
 def test_a_packed_cell_holds_the_largest_gradients_in_one_bin():
     X = np.repeat([0.0, 1.0], 20_000)[:, None]
     y = (2 * X[:, 0] - 1) * 0.998
@@ -126,6 +146,7 @@ SHAPES = {
     "wide": (8_300, 260),
     "sparse": (9_000, 40),
     "levels": (9_000, 4),
+    "narrow": (20_000, 3),
 }
 
 

@@ -27,10 +27,10 @@ from weald.grow.histogram.grower import HistogramRules
 from weald.grow.losses import TWEEDIE, Loss
 from weald.runtime.arrays import Floats
 
-_LEAST_HESSIAN = 1e-3
+LEAST_HESSIAN = 1e-3
 # Newton's method overshoots wildly where a loss is nearly flat, as it is for a rare class. So no tree may
 # move log-odds or a logarithm by more than this.
-_LONGEST_STEP = 3.0
+LONGEST_STEP = 3.0
 _COLUMNS_ON_A_BRANCH = {"no_interactions": 1, "pairwise": 2}
 
 
@@ -126,7 +126,7 @@ class HistogramOptions(Boosting):
             min_hessian=self._least_hessian(lesson, loss, baseline),
             l1=self.l1_regularization,
             l2=self.l2_regularization,
-            max_value=np.inf if loss.link == "identity" else _LONGEST_STEP / self.learning_rate,
+            max_value=np.inf if loss.link == "identity" else LONGEST_STEP / self.learning_rate,
             random_cuts=self.splitter == "random",
             tree_share=self.max_features_per_tree,
             node_share=self.max_features,
@@ -140,7 +140,7 @@ class HistogramOptions(Boosting):
             return self.min_hessian_leaf
         weight = 1.0 if lesson.weights is None else np.mean(lesson.weights[lesson.training])
         curvature = math.exp(min((2 - loss.power) * baseline[0], 0)) if loss.kind == TWEEDIE else 1.0
-        return _LEAST_HESSIAN * min(weight, 1.0) * curvature
+        return LEAST_HESSIAN * min(weight, 1.0) * curvature
 
     def _interacting_sets(self) -> list[list[int]]:
         n_columns = self.schema_.n_columns
