@@ -163,7 +163,7 @@ def test_what_cannot_be_judged_is_refused():
             X,
             np.where(y > 0, "a", "b"),
         ),
-        "needs a forest or bagging": (weald.GradientBoostingRegressor(), X, y),
+        "need a forest or bagging": (weald.GradientBoostingRegressor(), X, y),
     }.items():
         with pytest.raises((ValueError, TypeError), match=reason):
             oob_permutation_importance(*arguments)

@@ -1,8 +1,10 @@
 """Fast ensemble learning with scikit-learn's interface."""
 
+from weald import plot
 from weald.compiling import warm_up
 from weald.estimators.adaboost.classifier import AdaBoostClassifier
 from weald.estimators.adaboost.regressor import AdaBoostRegressor
+from weald.estimators.auto.estimator import AutoEnsembleClassifier, AutoEnsembleRegressor
 from weald.estimators.boosting.classic import GradientBoostingClassifier, GradientBoostingRegressor
 from weald.estimators.boosting.histogram import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from weald.estimators.combining.bagging import BaggingClassifier, BaggingRegressor
@@ -30,6 +32,10 @@ from weald.estimators.unsupervised import IsolationForest, RandomTreesEmbedding
 from weald.explain.compare import compare
 from weald.explain.importances import oob_permutation_importance
 from weald.explain.majority import majority_accuracy
+from weald.explain.page.report import report
+from weald.explain.plots.tree import plot_tree
+from weald.explain.rules.graphviz import export_graphviz
+from weald.explain.rules.text import export_text
 from weald.explain.shapley.models import shap_values
 from weald.export.errors import LibraryVersionWarning, ModelFileError, UntrustedTypesError
 from weald.export.file import load, save
@@ -39,6 +45,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AutoEnsembleClassifier",
+    "AutoEnsembleRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "BootstrapStackingClassifier",
@@ -68,9 +76,14 @@ __all__ = [
     "VotingRegressor",
     "blend",
     "compare",
+    "export_graphviz",
+    "export_text",
     "load",
     "majority_accuracy",
     "oob_permutation_importance",
+    "plot",
+    "plot_tree",
+    "report",
     "save",
     "shap_values",
     "to_onnx",

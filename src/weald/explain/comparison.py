@@ -7,6 +7,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from weald.explain.names import four_digits
+
 _MOST_SHOWN = 10
 
 
@@ -115,6 +117,5 @@ class Comparison:
         """To as many decimals as give the ensemble's score four digits."""
         if math.isnan(value):
             return "n/a"
-        size = abs(self.ensemble.score) or 1
-        style = f",.{max(3 - math.floor(math.log10(size)), 0)}f" if 1e-4 < size < 1e9 else ".3e"
+        style = four_digits(self.ensemble.score)
         return f"{value:{sign}{style}}" + ("" if math.isnan(margin) else f" ± {margin:{style}}")

@@ -72,7 +72,7 @@ def oob_permutation_importance(
     """
     if not isinstance(n_repeats, Integral) or n_repeats < 1:
         raise ValueError(f"n_repeats must be a whole number from 1, but it is {n_repeats!r}.")
-    lesson = _read_lesson(model, X, y)
+    lesson = read_training_lesson(model, X, y)
     n_threads = threads_for(model.n_jobs if n_jobs is None else n_jobs)
     members = (_Trees if hasattr(model, "model_") else _Members)(model, lesson, n_threads)
     weights, intact = read_weights(sample_weight, len(lesson.y)), members.ask()
@@ -96,11 +96,11 @@ def oob_permutation_importance(
     return results.get(None, results)
 
 
-def _read_lesson(model: Any, X: TableLike, y: ArrayLike) -> Lesson:
+def read_training_lesson(model: Any, X: TableLike, y: ArrayLike) -> Lesson:
     name = type(model).__name__
     if not isinstance(model, Bagged):
         raise TypeError(
-            f"oob_permutation_importance needs a forest or bagging ensemble of weald's, but this is a "
+            f"Out-of-bag scores need a forest or bagging ensemble of weald's, but this is a "
             f"{type(model).__module__}.{name}. Use sklearn.inspection.permutation_importance on held-out rows."
         )
     check_is_fitted(model)
@@ -171,7 +171,7 @@ class _Trees:
         table = model.schema_.read(lesson.X, type(model).__name__)
         # Weights that were learned out of bag would favour the trees that happen to get a row right.
         self.trees, self.n_threads = replace(model.model_, tree_weights=np.ones(len(model))), n_threads
-        self._check_rows(model, table)
+        check_training_rows(model, table, n_threads)
         self.batches = list(batches_with_bags(self.trees, model.bags_, table.n_rows, _TREES_AT_ONCE))
         n_drawn = sum(np.bitwise_count(bags.view(np.uint64)).astype(np.int64) for _, bags in self.batches)
         self.n_judges = np.where(n_drawn < len(model), len(model) - n_drawn, np.nan)[:, None]
@@ -195,7 +195,7 @@ class _Trees:
         cells = self.table.cells
         if self.table.is_sparse:
             yield from (
-                self.ask(Table(_shuffled(cells, column, order), self.table.n_levels)) for order in orders
+                self.ask(Table(shuffled(cells, column, order), self.table.n_levels)) for order in orders
             )
             return
         intact = cells[:, column].copy()
@@ -204,19 +204,16 @@ class _Trees:
             yield self.ask()
         cells[:, column] = intact
 
-    def _check_rows(self, model: Any, table: Table) -> None:
-        """Other rows would be judged by trees that drew them. A tree's own rows fill its leaves as at fit."""
-        first = 0
-        for plan, seeds in model.bags_.stages:
-            tree, first = self.trees.part(first, first + 1), first + len(seeds)
-            leaves = find_leaves(tree, table, self.n_threads)[Bag.following(plan).draw(seeds[0])[0], 0]
-            tags = tree.arrays.nodes["tag"]
-            if (
-                np.bincount(leaves, minlength=len(tags)) != np.where(tags & LEAF, tags >> FLAG_BITS, 0)
-            ).any():
-                raise ValueError(
-                    f"X is not the table that {type(model).__name__} was fitted on. {_SAME_ROWS}"
-                )
+
+def check_training_rows(model: Any, table: Table, n_threads: int) -> None:
+    """Other rows would be judged by trees that drew them. A tree's own rows fill its leaves as at fit."""
+    first = 0
+    for plan, seeds in model.bags_.stages:
+        tree, first = model.model_.part(first, first + 1), first + len(seeds)
+        leaves = find_leaves(tree, table, n_threads)[Bag.following(plan).draw(seeds[0])[0], 0]
+        tags = tree.arrays.nodes["tag"]
+        if (np.bincount(leaves, minlength=len(tags)) != np.where(tags & LEAF, tags >> FLAG_BITS, 0)).any():
+            raise ValueError(f"X is not the table that {type(model).__name__} was fitted on. {_SAME_ROWS}")
 
 
 class _Members:
@@ -239,10 +236,10 @@ class _Members:
             return self.model._out_of_bag_mean(self.lesson if X is None else self.lesson._replace(X=X))
 
     def ask_shuffled(self, column: int, orders: Ints) -> Iterator[FloatMatrix]:
-        return (self.ask(_shuffled(self.lesson.X, column, order)) for order in orders)
+        return (self.ask(shuffled(self.lesson.X, column, order)) for order in orders)
 
 
-def _shuffled(X: TableLike, column: int, order: Ints) -> TableLike:
+def shuffled(X: TableLike, column: int, order: Ints) -> TableLike:
     """A table of the same kind, whose `column` has its cells in this order."""
     if sparse.issparse(X):
         copy = X.tocsc(copy=True)

@@ -1,0 +1,1 @@
+"""Pictures of models. matplotlib is imported only once one is drawn."""

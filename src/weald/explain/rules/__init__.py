@@ -1,0 +1,1 @@
+"""One tree, spelled out for people: as text, as a Graphviz graph, and for matplotlib to draw."""
