@@ -10,6 +10,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -258,3 +259,14 @@ def test_memory_beyond_the_answer_stays_small(name, container, monkeypatch):
     tracemalloc.stop()
     assert_array_equal(labels, np.tile(estimator.predict(few), 200))
     assert peak - labels.nbytes < 8 * len(labels)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_memory_mapped_model_is_walked_where_it_lies(name, tmp_path):
+    X, y = examples()
+    estimator = ESTIMATORS[name]().fit(X, y > 2)
+    joblib.dump(estimator.model_, tmp_path / "model")
+    mapped, table = joblib.load(tmp_path / "model", mmap_mode="r"), Table(np.tile(X, (5, 1)))
+    assert not mapped.arrays.nodes.flags.writeable
+    assert_array_equal(predict_scores(mapped, table, 2), predict_scores(estimator.model_, table, 1))
+    assert np.shares_memory(mapped.derived(Forest.of).halves, mapped.arrays.nodes)
