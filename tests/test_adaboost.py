@@ -217,3 +217,10 @@ def test_an_unfit_base_is_named():
         weald.AdaBoostClassifier(RidgeClassifier(), algorithm="SAMME.R").fit(IRIS, SPECIES)
     with pytest.raises(ValueError, match="worse than random"):
         weald.AdaBoostClassifier(DummyClassifier(strategy="constant", constant=True)).fit(IRIS, SPECIES == 0)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_class_of_zero_weight_is_absent(algorithm):
+    model = weald.AdaBoostClassifier(n_estimators=5, algorithm=algorithm, random_state=0)
+    errors = model.fit(IRIS, SPECIES, SPECIES > 0).estimator_errors_
+    assert_allclose(errors, model.fit(IRIS[50:], SPECIES[50:]).estimator_errors_)

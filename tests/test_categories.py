@@ -102,3 +102,13 @@ def test_a_category_cannot_be_monotonic():
         weald.DecisionTreeRegressor(monotonic_cst={"colour": 1}).fit(
             pd.DataFrame({"colour": ["a", "b"]}), [0, 1]
         )
+
+
+def test_pruning_goes_by_a_category_splits_true_gain():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 40, 400)
+    X, y = pd.DataFrame({"kind": levels(codes)}), rng.normal(size=40)[codes] / 2 + rng.normal(size=400)
+    path = weald.DecisionTreeRegressor().cost_complexity_pruning_path(X, y)
+    for alpha, impurity in zip(path.ccp_alphas, path.impurities, strict=True):
+        fitted = weald.DecisionTreeRegressor(ccp_alpha=alpha).fit(X, y).predict(X)
+        assert np.mean((fitted - y) ** 2) == pytest.approx(impurity)

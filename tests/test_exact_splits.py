@@ -154,3 +154,12 @@ def test_reading_by_row_gives_the_tree_that_reading_by_column_does(criterion):
         for table in (X, sparse.csc_array(X))
     )
     assert_same_model(by_row, by_column)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+def test_common_values_in_a_large_table_are_never_bucketed_with_their_neighbours(form):
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random(30_000) < 0.6, rng.choice([-1e-9, 0, 1e-9], 30_000), rng.normal(size=30_000))
+    X, y = form(x[:, None]), x == 0
+    assert weald.DecisionTreeClassifier(max_depth=2).fit(X, y).score(X, y) == 1
+    assert weald.AdaBoostClassifier(n_estimators=10).fit(X, y).score(X, y) == 1

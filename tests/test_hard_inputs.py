@@ -187,3 +187,9 @@ def test_a_sparse_table_is_never_made_dense():
     rows = np.arange(20_000)
     X = sparse.csr_array((1.0 + rows % 2, (rows, np.zeros_like(rows))), shape=(20_000, 2_000_000))
     assert weald.ExtraTreeClassifier(max_features=None).fit(X, rows % 2).score(X, rows % 2) == 1
+
+
+@pytest.mark.parametrize(("weight", "message"), [(1e200, "overflow"), (1e-200, "is zero")])
+def test_class_and_sample_weights_are_checked_together(weight, message):
+    with pytest.raises(ValueError, match=message):
+        weald.DecisionTreeClassifier(class_weight={0: weight, 1: weight}).fit(column(0, 1), [0, 1], weight)

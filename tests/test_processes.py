@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 from tree_oracle import assert_same_model
@@ -181,3 +182,13 @@ def test_another_processor_grows_the_same_model():
         print(hashlib.sha256(forest.model_.arrays.nodes.tobytes() + forest.predict_proba(X).tobytes()).hexdigest())
     """
     assert python(script, NUMBA_CPU_NAME="generic").stdout == python(script).stdout
+
+
+@needs_posix
+def test_ctrl_c_reaches_into_one_long_node():
+    X = np.broadcast_to(np.random.default_rng(0).normal(size=(200_000, 1)), (200_000, 5_000))
+    tree = weald.ExtraTreeRegressor(criterion="absolute_error", max_depth=1).fit(X[:9, :2], X[:9, 0])
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt) as interrupted:
+        tree.fit(X, X[:, 0])
+    assert "grow" in [frame.name for frame in interrupted.traceback]

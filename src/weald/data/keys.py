@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from weald.data.table import Table
 from weald.runtime.pool import map_tasks
 
+EXACT_ROWS = 4096
+"""Trees of up to this many rows try every cut. No column gets more buckets than this."""
 _CACHE_BYTES = 2**22
 _CELLS_IN_A_BLOCK = 2**17
 
@@ -102,22 +104,34 @@ def _copy(table: Table, dtype: np.dtype[Any], order: Any, n_threads: int) -> Tab
 
 
 def _rank(table: Table, index: int) -> NDArray[Any]:
-    """How many distinct values lie below each one, NaN staying NaN. Category codes stay as they are."""
+    """Whole numbers in the order of a column's values, NaN staying NaN. Category codes stay as they are."""
     values = table.column(index)
     if table.n_levels[index]:
         return values.astype(np.float32)
     order = np.argsort(values, kind="stable" if values.itemsize <= 2 else None)
     ordered = values[order]
-    rises = np.zeros(len(values), np.int32)
-    np.not_equal(ordered[1:], ordered[:-1], out=rises[1:])
-    ordered_ranks = np.cumsum(rises, dtype=np.int32)
-    has_missing, highest = ordered[-1] != ordered[-1], int(ordered_ranks[-1])
-    if has_missing or highest >= 2**16:
+    n_present = int(np.searchsorted(ordered, np.nan)) if ordered[-1] != ordered[-1] else len(values)
+    steps = np.zeros(len(values), np.int32)
+    np.not_equal(ordered[1:n_present], ordered[: max(n_present - 1, 0)], out=steps[1:n_present])
+    if len(values) > EXACT_ROWS:
+        _set_common_values_apart(steps[:n_present])
+    ordered_ranks = np.cumsum(steps, dtype=np.int32)
+    highest = int(ordered_ranks[-1])
+    if n_present < len(values) or highest >= 2**16:
         dtype = np.dtype(np.float32 if highest < 2**24 else np.float64)
     else:
         dtype = np.min_scalar_type(highest)
     ranks = np.empty(len(values), dtype)
     ranks[order] = ordered_ranks
-    if has_missing:
-        ranks[values != values] = np.nan
+    if n_present < len(values):
+        ranks[order[n_present:]] = np.nan
     return ranks
+
+
+def _set_common_values_apart(steps: NDArray[np.int32]) -> None:
+    """Leave a gap on both sides of each value in proportion to its rows, so that even buckets part it."""
+    n_distinct = np.count_nonzero(steps) + 1
+    if 256 < n_distinct < len(steps):
+        starts = np.flatnonzero(steps)
+        gaps = np.diff(starts, prepend=0, append=len(steps)) * n_distinct // (2 * len(steps))
+        steps[starts] += gaps[:-1] + gaps[1:]

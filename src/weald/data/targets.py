@@ -77,12 +77,14 @@ def read_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
         raise ValueError(
             f"Negative values in sample_weight are not allowed, but row {row} has {weights[row]}."
         )
+    return checked_weights(weights, "sample_weight")
+
+
+def checked_weights(weights: NDArray[np.float64], name: str) -> NDArray[np.float64]:
     if weights.max() > 1e290:
-        raise ValueError(
-            f"sample_weight holds {weights.max()}, and sums overflow above 1e290. Scale it down."
-        )
+        raise ValueError(f"{name} reaches {weights.max()}, and sums overflow above 1e290. Scale it down.")
     if not weights.any():
-        raise ValueError("Every sample_weight is zero. At least one row needs a weight above zero.")
+        raise ValueError(f"Every {name} is zero. At least one row needs a weight above zero.")
     return weights
 
 

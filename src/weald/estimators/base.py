@@ -69,7 +69,7 @@ def _is_fitted_attribute(name: str) -> bool:
 
 def draw_seeds(random_state: Any, n_members: int) -> Ints:
     """The first seeds are the same however many are drawn, so a warm start equals one larger fit."""
-    return check_random_state(random_state).randint(2**31 - 1, size=n_members).astype(np.int64)
+    return check_random_state(random_state).randint(2**31 - 1, size=int(n_members)).astype(np.int64)
 
 
 def threads_for(n_jobs: int | None) -> int:

@@ -10,7 +10,15 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from weald.data.table import Table
-from weald.data.targets import Labels, class_weights, encode_labels, read_labels, read_numbers, read_weights
+from weald.data.targets import (
+    Labels,
+    checked_weights,
+    class_weights,
+    encode_labels,
+    read_labels,
+    read_numbers,
+    read_weights,
+)
 from weald.estimators.base import TableLike, TreeEstimator, predict_with
 from weald.estimators.growth import SplitSearch, count_present, read_directions
 from weald.estimators.parameters import one_of, parameter, with_parameters
@@ -125,7 +133,9 @@ class Classifier(ClassifierMixin, Supervised):
             labels = read_labels(y, table.n_rows, multi_output=True, warn_column_vector=warn)
             self.classes_ = labels.classes[0] if len(labels.classes) == 1 else labels.classes
         if (by_class := self._weigh_classes(labels, weights)) is not None:
-            weights = by_class if weights is None else weights * by_class
+            with np.errstate(over="ignore"):
+                product = by_class if weights is None else weights * by_class
+            weights = checked_weights(product, "class_weight times sample_weight")
         target = Target.of_labels(labels.codes, tuple(map(len, labels.classes)))
         return Examples(table, target, weights, labels.codes)
 

@@ -15,12 +15,14 @@ from weald.runtime.arrays import Floats, Int32s, IntMatrix, Ints
 from weald.runtime.instructions import lowest_bit
 from weald.runtime.kernel import address_of, inline, kernel, run
 from weald.runtime.random import random_below, random_bits, random_fraction
+from weald.runtime.signals import check_signals
 from weald.runtime.sorting import Pairs, add_pair, sort_pairs
 from weald.runtime.struct import EMPTY, Struct
 
 MAX_DRAWS = 2**31 - 1
 # The counter of a member's seed that its bag is drawn from. Its splits use others.
 _BAG_STREAM = -1
+_DRAWS_BETWEEN_CHECKS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +161,8 @@ def draw_bag(bag: Bag, member_seed: int) -> None:
         if bag.replace:
             for draw in range(n_draws):
                 _take(bag, _pick(bag, start, stop, seed, draw))
+                if not (draw + 1) % _DRAWS_BETWEEN_CHECKS:
+                    check_signals()
         elif n_draws == stop - start:
             for unit in range(start, stop):
                 _take(bag, unit)

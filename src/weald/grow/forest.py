@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from weald.data.keys import Keys, plain_keys, prepare_keys
+from weald.data.keys import EXACT_ROWS, Keys, plain_keys, prepare_keys
 from weald.data.table import Table
 from weald.grow.bags import Bag, BagPlan
-from weald.grow.deep.cuts import EXACT_ROWS
 from weald.grow.deep.grower import DeepGrower, Rules, Target
 from weald.grow.deep.state import MAX_COUNT
 from weald.grow.writer import Collector

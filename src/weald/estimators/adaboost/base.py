@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -52,6 +52,10 @@ class Verdict(NamedTuple):
     factors: Floats | None = None
 
 
+Referee = Callable[[Opinion, Floats], Verdict]
+"""Judges a member's opinion under the rows' weights."""
+
+
 @with_parameters
 class AdaBoost(MemberSequence, Combiner, Seeded):
     """Trees are kept as a forest keeps them, in `model_` and `schema_`. Any other members are in `members_`."""
@@ -69,7 +73,9 @@ class AdaBoost(MemberSequence, Combiner, Seeded):
         means="The most members. A perfect member, or a useless one, ends it sooner.",
     )
     learning_rate: float = parameter(
-        1.0, allows=[number_above(0)], means="How strongly each member changes the weights of the rows."
+        1.0,
+        allows=[number_above(0, up_to=1e100)],
+        means="How strongly each member changes the weights of the rows.",
     )
     n_jobs: int | None = parameter(
         None,
@@ -151,12 +157,13 @@ class AdaBoost(MemberSequence, Combiner, Seeded):
         weights = np.ones(len(answers)) if weights is None else weights
         # No row that is present ever fades away altogether.
         floor = EPSILON * (weights > 0)
+        judge = self._referee(answers, weights > 0)
         self.estimator_weights_, self.estimator_errors_ = np.zeros(len(seeds)), np.ones(len(seeds))
         with progress(type(self).__name__, len(seeds), self.verbose) as advance:
             for index, seed in enumerate(seeds.tolist()):
                 raise_if_cancelled()
                 weights = np.maximum(weights / weights.sum(), floor)
-                verdict = self._judge(learner.learn(seed, weights), answers, weights)
+                verdict = judge(learner.learn(seed, weights), weights)
                 if verdict.weight == 0 and index:
                     break
                 learner.keep()
@@ -209,7 +216,7 @@ class AdaBoost(MemberSequence, Combiner, Seeded):
     def _question(self) -> str:
         return "predict"
 
-    def _judge(self, opinion: Opinion, answers: NDArray[Any], weights: Floats) -> Verdict:
+    def _referee(self, answers: NDArray[Any], is_present: NDArray[np.bool_]) -> Referee:
         raise NotImplementedError
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from weald.estimators.adaboost.base import EPSILON, AdaBoost, Verdict
+from weald.estimators.adaboost.base import EPSILON, AdaBoost, Referee, Verdict
 from weald.estimators.adaboost.learners import Opinion
 from weald.estimators.base import TableLike, predict_with
 from weald.estimators.combining.members import one_hot, weighted_sum
@@ -88,15 +89,23 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
     def _question(self) -> str:
         return "predict_proba" if self.algorithm_ == "SAMME.R" else "vote"
 
-    def _judge(self, opinion: Opinion, answers: NDArray[Any], weights: Floats) -> Verdict:
+    def _referee(self, answers: NDArray[Any], is_present: NDArray[np.bool_]) -> Referee:
+        # A class whose rows all weigh nothing is absent with them.
+        return partial(self._judge, answers, np.bincount(answers, is_present, self.n_classes_) > 0)
+
+    def _judge(
+        self, answers: NDArray[Any], has_rows: NDArray[np.bool_], opinion: Opinion, weights: Floats
+    ) -> Verdict:
         is_wrong = opinion.values.argmax(axis=1).astype(answers.dtype)[opinion.choices] != answers
         error = float((weights * is_wrong).sum() / weights.sum())
         if error == 0:
             return Verdict(0, 1)
         if self.algorithm_ == "SAMME.R":
-            exponents = -self.learning_rate * _centred_logarithms(opinion.values)[opinion.choices, answers]
+            logarithms = np.zeros(opinion.values.shape)
+            logarithms[:, has_rows] = _centred_logarithms(opinion.values[:, has_rows])
+            exponents = -self.learning_rate * logarithms[opinion.choices, answers]
             return Verdict(error, 1, np.exp(np.minimum(exponents - exponents[weights > 0].max(), 0)))
-        n_classes = self.n_classes_
+        n_classes = np.count_nonzero(has_rows)
         chance = 1 - 1 / n_classes
         if error > chance + 1e-9 and not self.estimator_weights_.any():
             raise ValueError(

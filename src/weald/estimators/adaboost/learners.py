@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,8 @@ class TreeLearner:
         if self._resamples:
             self._grower.draw_from(_bootstrap(weights))
         else:
-            np.multiply(weights, self._factors, out=self._weights)
+            # A row in the bag must weigh something, however small the product.
+            np.maximum(weights * self._factors, sys.float_info.min, out=self._weights)
         self._last = self._grower.grow(np.array([seed]), row_leaves=self._leaves)
         tree = as_model(self._forest, self._table, *self._last)
         if self._resamples or not self._factors.all():

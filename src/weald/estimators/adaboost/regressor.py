@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from weald.estimators.adaboost.base import AdaBoost, Verdict
+from weald.estimators.adaboost.base import AdaBoost, Referee, Verdict
 from weald.estimators.adaboost.learners import Opinion
 from weald.estimators.base import TableLike, predict_with
 from weald.estimators.parameters import one_of, parameter, with_parameters
@@ -53,8 +54,13 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
     def _base(self) -> Any:
         return DecisionTreeRegressor(max_depth=3) if self.estimator is None else self.estimator
 
-    def _judge(self, opinion: Opinion, answers: NDArray[Any], weights: Floats) -> Verdict:
-        errors = np.abs(opinion.values[:, 0][opinion.choices] - answers) * (weights > 0)
+    def _referee(self, answers: NDArray[Any], is_present: NDArray[np.bool_]) -> Referee:
+        return partial(self._judge, answers, is_present)
+
+    def _judge(
+        self, answers: Floats, is_present: NDArray[np.bool_], opinion: Opinion, weights: Floats
+    ) -> Verdict:
+        errors = np.abs(opinion.values[:, 0][opinion.choices] - answers) * is_present
         losses = _LOSSES[self.loss](errors / (errors.max() or 1))
         error = float((weights * losses).sum())
         if error == 0:

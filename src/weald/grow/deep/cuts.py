@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from weald.data.keys import EXACT_ROWS
 from weald.data.thresholds import threshold_between
 from weald.grow.deep.keys import tally_read
 from weald.grow.deep.state import Candidates, Tally, Work, channel_rows, count_channels
@@ -32,8 +33,6 @@ from weald.runtime.lanes import (
 )
 from weald.runtime.sorting import add_pair, sort_pairs
 
-EXACT_ROWS = 4096
-"""Trees of up to this many rows try every cut. No column gets more buckets than this."""
 _MIN_BUCKET_BITS, _MAX_BUCKET_BITS = 6, 11
 _PAIRWISE_ROWS, _EXACT_PAIRWISE_ROWS = 32, 96
 SPAN_A_ROW = 16
@@ -60,7 +59,7 @@ def propose_best_cuts(work: Work, tally: Tally) -> None:
         _cut_at_every_row(candidates, tally)
     else:
         if span < np.inf and not is_exact:
-            rows_a_channel = bit_length(n_rows) - bit_length(count_channels(tally))
+            rows_a_channel = max(bit_length(n_rows) - bit_length(count_channels(tally)), 8 * (n_rows > 1024))
             bucket_bits = min(max(rows_a_channel, _MIN_BUCKET_BITS), _MAX_BUCKET_BITS)
             _bucket_evenly(candidates, tally, max(bit_length(int(span)) - bucket_bits, 0))
         elif span <= min(SPAN_A_ROW * n_rows, EXACT_ROWS):
@@ -166,7 +165,7 @@ def _bucket_evenly(candidates: Candidates, tally: Tally, shift: int) -> None:
 
 @kernel
 def bucket_by_sorting(work: Work) -> None:
-    """Give each distinct key a bucket, or if there are too many, each few."""
+    """Give each distinct key a bucket, or if there are too many, each few rare ones."""
     tally, candidates, pairs = tally_read(work), work.candidates, work.pairs
     keys, pairs.count = tally.keys[tally.key_start :], 0
     for position in range(tally.n_rows):
@@ -177,12 +176,19 @@ def bucket_by_sorting(work: Work) -> None:
     n_distinct = 1
     for place in range(1, pairs.count):
         n_distinct += pairs.keys[place] != pairs.keys[place - 1]
-    shift, rank, bucket = bit_length((n_distinct - 1) // EXACT_ROWS), 0, 0
-    for place in range(pairs.count):
-        rank += pairs.keys[place] != pairs.keys[max(place - 1, 0)]
-        bucket = (rank + (1 << shift) - 1) >> shift
-        candidates.slots[pairs.numbers[place]] = _FIRST_BUCKET + bucket
-        candidates.cuts[candidates.count + bucket] = pairs.keys[place]
+    # A bucket ends once it holds its share of the rows, and before a key that holds as many by itself.
+    share = 1 if n_distinct <= EXACT_ROWS else 2 * work.tally.n_rows // EXACT_ROWS + 1
+    row_mask, first, bucket, n_held = (1 << work.tally.row_bits) - 1, 0, -1, share
+    while first < pairs.count:
+        last, n_rows = first, 0
+        while last < pairs.count and pairs.keys[last] == pairs.keys[first]:
+            n_rows, last = n_rows + (tally.amounts[0, pairs.numbers[last]] & row_mask), last + 1
+        opens = (n_held >= share) | (n_rows >= share)
+        bucket, n_held = bucket + opens, where(opens, n_rows, n_held + n_rows)
+        candidates.cuts[candidates.count + bucket] = pairs.keys[first]
+        for place in range(first, last):
+            candidates.slots[pairs.numbers[place]] = _FIRST_BUCKET + bucket
+        first = last
     candidates.count += bucket + 1
 
 

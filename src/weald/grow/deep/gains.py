@@ -55,9 +55,9 @@ def score_candidates(work: Work) -> None:
         store(candidates.left_weights, index, packed)
         best = maximum(best, gain)
     gain = highest(best)
-    if gain >= 0 and gain * candidates.credibility > work.split.gain * (1 + TIE):
+    if gain >= 0 and gain * candidates.credibility > work.split.merit * (1 + TIE):
         _keep_first_reaching(work, gain * (1 - TIE))
-        work.split.gain = gain * candidates.credibility
+        work.split.gain, work.split.merit = gain, gain * candidates.credibility
     candidates.count = 0
 
 

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from weald.data.keys import Keys
+from weald.data.keys import EXACT_ROWS, Keys
 from weald.data.table import Table
 from weald.grow.bags import Bag, BagPlan
 from weald.grow.deep import state
 from weald.grow.deep.categories import order_levels, write_levels
 from weald.grow.deep.cuts import (
-    EXACT_ROWS,
     HISTOGRAM_SLOTS,
     MOST_ROWS_UNSORTED,
     SPAN_A_ROW,
@@ -122,6 +121,10 @@ class DeepGrower:
         n_runs, n_layers = (min(n_slots, n_rows), 1) if has_labels else (1, 1 + n_slots)
         n_leaves, max_levels = rules.most_leaves(n_rows), int(table.n_levels.max())
         limits = _limits(rules, len(target.output_widths), table.n_levels)
+        sorts = rules.criterion == "absolute_error" or not (
+            keys.are_integers or rules.random_cuts or table.is_sparse
+        )
+        limits.steps_a_cell = n_layers * (100 if sorts else 1)
         self._work = work = state.Work(
             column_subsets=_columns_worth_drawing(table)[None],
             limits=limits,

@@ -4,10 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
+from weald.data.keys import EXACT_ROWS
 from weald.grow.bags import draw_bag
-from weald.grow.deep.cuts import EXACT_ROWS
 from weald.grow.deep.gains import TIE
-from weald.grow.deep.state import ABSOLUTE, COUNT_SHIFT, LABEL_SHIFT, MAX_COUNT, Sapling, Work, label_of
+from weald.grow.deep.state import (
+    ABSOLUTE,
+    COUNT_SHIFT,
+    LABEL_SHIFT,
+    MAX_COUNT,
+    STEPS_BETWEEN_PAUSES,
+    Sapling,
+    Work,
+    label_of,
+)
 from weald.grow.deep.summary import predicted_value
 from weald.model.nodes import FLAG_BITS
 from weald.model.trees import CATEGORY_SETS
@@ -15,8 +24,6 @@ from weald.runtime.kernel import inline, kernel, run
 from weald.runtime.random import random_bits
 
 DONE, PAUSED, NEEDS_ROOM = range(3)
-# About 50 ms of work.
-_CELLS_BETWEEN_PAUSES = 2**24
 
 
 @kernel
@@ -25,7 +32,7 @@ def grow_batch(work: Work) -> int:
     tree, limits = work.tree, work.limits
     n_cells = 0
     while work.member < len(work.seeds):
-        if n_cells > _CELLS_BETWEEN_PAUSES:
+        if n_cells * limits.steps_a_cell > STEPS_BETWEEN_PAUSES:
             return PAUSED
         if work.writer.used[CATEGORY_SETS] + tree.n_set_words + work.set_room > len(tree.category_sets):
             return NEEDS_ROOM

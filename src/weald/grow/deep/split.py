@@ -9,7 +9,7 @@ from weald.grow.deep.cuts import propose_best_cuts, propose_random_cut
 from weald.grow.deep.gains import FORBIDDEN, TIE, score_candidates
 from weald.grow.deep.keys import gather_keys, read_keys, varies
 from weald.grow.deep.rows import KEYS_NOT_KEPT, count_columns_by_row, propose_by_row
-from weald.grow.deep.state import SQUARED, Work
+from weald.grow.deep.state import SQUARED, STEPS_BETWEEN_PAUSES, Work
 from weald.grow.deep.tally import tally_node
 from weald.model.nodes import CATEGORY, FLAG_BITS, MISSING_LEFT
 from weald.runtime.arrays import Ints
@@ -29,6 +29,7 @@ from weald.runtime.lanes import (
     where,
 )
 from weald.runtime.random import random_bits
+from weald.runtime.signals import check_signals
 
 # Candidates are scored once they or their keys are this many, which is while both are in the nearest cache.
 BATCH, BATCH_KEYS = 256, 1024
@@ -57,9 +58,14 @@ def split_node(work: Work) -> None:
 def _search(work: Work, start: int, stop: int) -> None:
     """Try `max_features` columns, and further ones for as long as none has been of any use."""
     candidates, split, n_columns = work.candidates, work.split, work.column_subsets.shape[1]
-    split.gain, split.key_start = FORBIDDEN, 0
+    split.gain, split.merit, split.key_start = FORBIDDEN, FORBIDDEN, 0
     draw, n_drawn, n_wanted, found = 0, 0, min(work.limits.max_features, n_columns), False
+    steps, n_steps = (stop - start) * work.limits.steps_a_cell, 0
     while draw < n_wanted:
+        n_steps += steps
+        if n_steps > STEPS_BETWEEN_PAUSES:
+            n_steps = 0
+            check_signals()
         _draw_columns(work, n_drawn, n_wanted)
         n_drawn = n_wanted
         draw = _propose_batch(work, draw, n_wanted, start, stop)

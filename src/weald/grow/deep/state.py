@@ -19,6 +19,9 @@ from weald.runtime.struct import EMPTY, Struct
 # Gini impurity is the squared error of class indicators, and entropy their Poisson deviance.
 SQUARED, ENTROPY, POISSON, ABSOLUTE = range(4)
 
+# About 50 ms of work, a step being the reading of one cell.
+STEPS_BETWEEN_PAUSES = 2**25
+
 # A sample is a row, its label and its count in the bag, in one word.
 LABEL_SHIFT, COUNT_SHIFT = 29, 45
 MAX_COUNT = 2 ** (63 - COUNT_SHIFT) - 1
@@ -49,6 +52,7 @@ class Limits(Struct):
     min_weight_fraction: float
     min_impurity_decrease: float
     ccp_alpha: float
+    steps_a_cell: int = 1
     describes_every_node: bool
     """Whether inner nodes' values are written, since the leaves' would not add up to them."""
     is_scored_apart: Bytes
@@ -147,6 +151,8 @@ class Split(Struct):
     """The best split of the node so far, in the units of its tally."""
 
     gain: float = 0.0
+    merit: float = 0.0
+    """The gain times its column's credibility, by which splits are compared."""
     cut: float = 0.0
     tag: int = 0
     key_start: int = 0
