@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +35,7 @@ class Table:
             self.cells = [readable(column) for column in cells]
             self.n_rows, self.n_columns = len(cells[0]), len(cells)
         else:
-            self.n_rows, self.n_columns = self.cells.shape
+            self.n_rows, self.n_columns = cast(Any, cells).shape
         if self.n_rows > MAX_ROWS or self.n_columns > MAX_COLUMNS:
             raise ValueError(
                 f"X has {self.n_rows:,} rows and {self.n_columns:,} columns, "
