@@ -21,6 +21,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, RepeatedKFold
 from sklearn.multiclass import OneVsRestClassifier
@@ -258,6 +259,17 @@ def test_models_inside_other_libraries_wrappers_are_stored_as_arrays(name, path)
         np.testing.assert_array_equal(getattr(loaded, method)(X), expected)
     assert any(entry.get("record") == "Trees" for entry in entries(path))
     assert b"weald." not in path.read_bytes()
+
+
+def test_a_pipeline_that_picks_a_frames_columns_needs_no_trust(path):
+    X, y = examples("frame label")
+    numbers = make_column_transformer(
+        (SimpleImputer(), X.select_dtypes("number").columns), remainder="passthrough"
+    )
+    model = make_pipeline(numbers, forest()).set_output(transform="pandas").fit(X, y)
+    loaded = reloaded(model, path)
+    assert_same_answers(model, loaded, X)
+    pd.testing.assert_index_equal(loaded[0].transformers[0][2], X.columns[:2])
 
 
 def test_searches_and_target_wrappers_save(path):

@@ -14,6 +14,7 @@ from sklearn.exceptions import InconsistentVersionWarning
 
 from weald.export.errors import LibraryVersionWarning
 from weald.export.layouts import SPLITTERS, nearest_layout
+from weald.export.values import stumps_skops
 from weald.model.check import require
 
 
@@ -33,8 +34,8 @@ ALSO_TRUSTED = {
 
 
 def hollow(value: Any, without: Iterable[str]) -> tuple[Any, dict[str, Any]]:
-    """A copy with None for each attribute that holds a model of weald's, and those attributes."""
-    held = {name: part for name, part in _attributes(value).items() if _holds_own_model(part, {id(value)})}
+    """A copy with None for each attribute that holds something for weald to store, and those attributes."""
+    held = {name: part for name, part in _attributes(value).items() if _is_for_weald(part, {id(value)})}
     dropped = _attributes(value).keys() & set(without)
     if held or dropped:
         value = copy.copy(value)
@@ -67,8 +68,8 @@ def pack(shell: Any) -> tuple[bytes, dict[str, str]]:
     except Exception as error:
         raise TypeError(
             f"Cannot save {type_name(type(shell))}, because skops cannot store it and read it back "
-            f"({type(error).__name__}: {error}). A function or class in it must be defined at the top of a "
-            "module, so a lambda will not do."
+            f"({type(error).__name__}: {error}). If it holds a lambda or a local class, define that at the top "
+            "of a module."
         ) from error
     return packed, library_versions(["sklearn", type_name(type(shell)), *unusual])
 
@@ -110,7 +111,7 @@ def _attributes(value: Any) -> dict[str, Any]:
     return {} if isinstance(value, type | FunctionType | ModuleType) else getattr(value, "__dict__", {})
 
 
-def _holds_own_model(value: Any, seen: set[int]) -> bool:
+def _is_for_weald(value: Any, seen: set[int]) -> bool:
     if value is None or isinstance(value, str | int | float) or id(value) in seen:
         return False
     seen.add(id(value))
@@ -119,8 +120,8 @@ def _holds_own_model(value: Any, seen: set[int]) -> bool:
         parts = np.asarray(value).flat if value.dtype == object else ()
     elif isinstance(value, list | tuple | dict):
         parts = value.values() if isinstance(value, dict) else value
-    elif nearest_layout(value):
+    elif nearest_layout(value) or stumps_skops(value):
         return True
     else:
         parts = _attributes(value).values()
-    return any(_holds_own_model(part, seen) for part in parts)
+    return any(_is_for_weald(part, seen) for part in parts)

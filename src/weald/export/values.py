@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import re
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_index
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
@@ -61,6 +63,10 @@ class ValueWriter:
             return {
                 next(tag for tag, known in _MOMENTS.items() if isinstance(value, known)): value.isoformat()
             }
+        if isinstance(value, np.dtype) and stumps_skops(value):
+            return {"dtype": value.str}
+        if stumps_skops(value):
+            return {"index": self.write([np.asarray(value), str(value.dtype), value.name])}
         if kind is timedelta:
             return {"timedelta": [value.days, value.seconds, value.microseconds]}
         return {"object": self._add_object(value)}
@@ -87,6 +93,13 @@ class ValueWriter:
             return {"transposed": self._write_array(array.T)}
         self.tensors[name := str(len(self.tensors))] = np.require(array, requirements="C")
         return {"array": name}
+
+
+def stumps_skops(value: Any) -> bool:
+    """Common in pipelines: a pandas index of column names, which skops cannot read, and a dtype, which it distrusts."""
+    if isinstance(value, np.dtype):
+        return value.kind in "biufO"
+    return is_pandas_index(value) and type(value).__name__ == "Index"
 
 
 def _is_plain(dtype: np.dtype[Any]) -> bool:
@@ -146,6 +159,10 @@ class ValueReader:
                 return _MOMENTS[tag].fromisoformat(content)
             case "timedelta", list():
                 return timedelta(*content)
+            case "dtype", str():
+                return np.dtype(content)
+            case "index", [np.ndarray() as labels, str(dtype), name]:
+                return importlib.import_module("pandas").Index(labels, dtype=dtype, name=name)
             case "unsaved", str():
                 return Unsaved(content)
             case "random_state", [np.ndarray(shape=(624,)), position, _, _]:
