@@ -219,3 +219,20 @@ def test_bad_settings_are_refused():
         ExtraTreesQuantileRegressor(calibrate=True, bootstrap=False).fit(X, y)
     with pytest.raises(TypeError, match="monotonic_cst"):
         RandomForestQuantileRegressor(monotonic_cst=[1, 0, 0])
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_saved_and_loaded(tmp_path, mmap):
+    X, y = table()
+    forest = ExtraTreesQuantileRegressor(4, default_quantiles=[0.1, 0.9]).fit(X, np.column_stack([y, -y]))
+    weald.save(forest, tmp_path / "forest.weald")
+    assert_array_equal(weald.load(tmp_path / "forest.weald", mmap=mmap).predict(X), forest.predict(X))
+
+
+def test_weights_of_any_size():
+    X, y = table()
+    weights = 10.0 ** np.random.default_rng(0).choice([-100, 0, 100], len(y))
+    forest = ExtraTreesQuantileRegressor(4, bootstrap=False, random_state=0).fit(X, y, weights)
+    assert_array_equal(
+        forest.predict(X, [0.1, 0.9]), by_definition(forest, X, [(X, y, weights)] * 4, [0.1, 0.9])
+    )

@@ -176,6 +176,7 @@ def test_fewer_points_on_long_paths_lose_nothing(monkeypatch):
     tree, X = chain(200)
     values = weald.shap_values(tree, X).values
     monkeypatch.setattr(path_dependent, "_count_points", lambda n_places: n_places // 2 + 1)
+    monkeypatch.setattr(path_dependent, "_tabulate_points", path_dependent._tabulate_points.__wrapped__)
     assert_allclose(values, weald.shap_values(tree, X).values, atol=1e-13, rtol=0)
 
 

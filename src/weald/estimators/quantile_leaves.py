@@ -139,11 +139,13 @@ def _write_leaf(filler: _Filler, first: int, end: int, entries: Ints) -> int:
     total = reached = 0.0
     for index in range(first, end):
         total += filler.listed_weights[index]
-    size, previous = 0, _ABSENT
+    size, last_rank, last_share = 0, _ABSENT, 0
     for index in range(first, end):
         rank, reached = filler.listed_ranks[index], reached + filler.listed_weights[index]
-        size, previous = size + (rank != previous), rank
-        entries[size - 1] = rank << RANK_SHIFT | int(reached / total * WHOLE + 0.5)
+        share = int(reached / total * WHOLE + 0.5)
+        if share > last_share:
+            size, last_rank, last_share = size + (rank != last_rank), rank, share
+            entries[size - 1] = rank << RANK_SHIFT | share
     return size
 
 

@@ -132,7 +132,7 @@ def check_distributions(distributions: Distributions, trees: Trees) -> None:
         entries.min() >= 0 and entries.max() >> RANK_SHIFT < len(targets), "a leaf names an unknown target"
     )
     shares, lasts = (entries & SHARE_MASK).astype(np.uint32), starts[1:][is_leaf] - 1
-    rises = (entries[:-1] < entries[1:]) & (shares[:-1] <= shares[1:])
+    rises = (entries[:-1] < entries[1:]) & (shares[:-1] < shares[1:])
     rises[lasts[:-1]] = True
     require(rises.all() and (shares[lasts] == WHOLE).all(), "a leaf's shares do not rise to the whole")
 

@@ -23,7 +23,7 @@ class Distributions(NamedTuple):
     targets: Floats
     """The distinct targets of all outputs, in order."""
     entries: Ints
-    """A leaf's are in order, and end with the share `WHOLE`. A split has none."""
+    """Within a leaf, ranks and shares rise, and the last share is `WHOLE`. A split has none."""
     starts: Ints
     """Where the entries of each node start, as `first_node` counts them, and where the last end."""
 

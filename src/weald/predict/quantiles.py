@@ -14,16 +14,17 @@ from weald.data.table import Table
 from weald.model.distributions import RANK_SHIFT, SHARE_MASK, WHOLE, Distributions, first_node
 from weald.model.trees import Trees
 from weald.predict.leaves import find_leaves
-from weald.runtime.arrays import FloatMatrix, Floats, Int32s, IntMatrix, Ints, ReadOnly
+from weald.runtime.arrays import Bytes, FloatMatrix, Floats, Int32s, IntMatrix, Ints, ReadOnly
 from weald.runtime.instructions import bit_length, lowest_bit, prefetch
 from weald.runtime.kernel import inline, kernel
-from weald.runtime.lanes import where
-from weald.runtime.masks import BLOCK, list_rows
+from weald.runtime.lanes import WIDTH, bits, counting_from, load, store, where
+from weald.runtime.masks import BLOCK, list_rows, whole_blocks
 from weald.runtime.pool import share_tasks
 from weald.runtime.struct import Struct
 
 _LEAVES_IN_A_TASK = 2**20
 _LEAVES_WORTH_A_THREAD = 2**12
+_LARGEST_LEAF_TO_MERGE = 2**11
 
 
 class _Mixture(Struct):
@@ -39,11 +40,13 @@ class _Mixture(Struct):
     ends: Ints
     n_leaves: int = 0
 
+    places: Ints
+    """Of all their entries."""
     weights: Ints
     """By rank. All zero between rows, like the next two."""
-    marks: Ints
-    """A bit for each rank that has weight."""
-    marked_words: Ints
+    marks: Bytes
+    """1 for each rank that has weight."""
+    marked_blocks: Bytes
     ranks: Int32s
 
     @classmethod
@@ -56,8 +59,9 @@ class _Mixture(Struct):
             firsts=np.empty(len(model), np.int64),
             ends=np.empty(len(model), np.int64),
             weights=np.zeros(n_targets, np.int64),
-            marks=np.zeros(n_targets // BLOCK + 1, np.int64),
-            marked_words=np.zeros(n_targets // BLOCK**2 + 1, np.int64),
+            places=np.empty((_LARGEST_LEAF_TO_MERGE + 1) * len(model) + 2 * WIDTH, np.int64),
+            marks=np.zeros(whole_blocks(n_targets), np.uint8),
+            marked_blocks=np.zeros(whole_blocks(n_targets // BLOCK + 1), np.uint8),
             ranks=np.empty(n_targets + BLOCK, np.int32),
         )
 
@@ -78,7 +82,8 @@ def predict_quantiles(
         for number in numbers:
             rows = slice(number * size, (number + 1) * size)
             leaves = find_leaves(model, table if n_tasks == 1 else table.take(rows), n_threads=1)
-            _find_quantiles(mixture, leaves, goals, quantiles[rows])
+            # Rows that share a leaf of one tree share many, which are then still in the cache.
+            _find_quantiles(mixture, leaves, np.argsort(leaves[:, 0]), goals, quantiles[rows])
 
     share_tasks(predict_blocks, -(-table.n_rows // size), n_threads)
     return quantiles.reshape(-1, *goals.shape)
@@ -95,14 +100,20 @@ def shares_up_to(
 
 @kernel
 def _find_quantiles(
-    mixture: _Mixture, leaves: ReadOnly[IntMatrix], goals: ReadOnly[IntMatrix], quantiles: FloatMatrix
+    mixture: _Mixture,
+    leaves: ReadOnly[IntMatrix],
+    order: ReadOnly[Ints],
+    goals: ReadOnly[IntMatrix],
+    quantiles: FloatMatrix,
 ) -> None:
     n_levels, n_halvings = goals.shape[1], bit_length(len(mixture.targets))
-    for row in range(len(leaves)):
+    for index in range(len(order)):
+        row = order[index]
         for output in range(mixture.n_outputs):
             leaf_size = _open_leaves(mixture, leaves[row], output) // mixture.n_leaves
+            _prefetch_starts(mixture, leaves[order[min(index + 1, len(order) - 1)]], output)
             found = quantiles[row][output * n_levels :]
-            if leaf_size <= n_levels * n_halvings * bit_length(leaf_size):
+            if leaf_size <= min(n_levels * n_halvings * bit_length(leaf_size), _LARGEST_LEAF_TO_MERGE):
                 _read_off(mixture, _merge(mixture), goals[output], found)
             else:
                 for level in range(n_levels):
@@ -135,25 +146,44 @@ def _open_leaves(mixture: _Mixture, leaves: ReadOnly[Ints], output: int) -> int:
 
 
 @inline
+def _prefetch_starts(mixture: _Mixture, leaves: ReadOnly[Ints], output: int) -> None:
+    for tree in range(len(leaves)):
+        prefetch(
+            mixture.starts, first_node(mixture.tree_starts, tree, output, mixture.n_outputs) + leaves[tree]
+        )
+
+
+@inline
 def _merge(mixture: _Mixture) -> int:
     """Add up the weight of each rank, and list in order the ranks that have any. Returns how many do."""
-    weights, marks, marked_words = mixture.weights, mixture.marks, mixture.marked_words
+    n_entries = below = n_ranks = 0
+    # One long loop in place of a short one for each leaf, whose ends would be mispredicted.
     for leaf in range(mixture.n_leaves):
-        below = 0
-        for entry in range(mixture.firsts[leaf], mixture.ends[leaf]):
-            rank, share = mixture.entries[entry] >> RANK_SHIFT, mixture.entries[entry] & SHARE_MASK
-            weights[rank] += share - below
-            marks[rank >> 6] |= 1 << (rank & 63)
-            marked_words[rank >> 12] |= 1 << (rank >> 6 & 63)
-            below = share
-    n_ranks = 0
-    for group in range(len(marked_words)):
-        words, marked_words[group] = marked_words[group], 0
-        while words:
-            word = group * BLOCK + lowest_bit(words)
-            n_ranks += list_rows(mixture.ranks, n_ranks, marks[word], word * BLOCK)
-            words, marks[word] = words & (words - 1), 0
+        first, size = mixture.firsts[leaf], mixture.ends[leaf] - mixture.firsts[leaf]
+        for offset in range(0, size, 2 * WIDTH):
+            store(mixture.places, n_entries + offset, counting_from(first + offset))
+            store(mixture.places, n_entries + offset + WIDTH, counting_from(first + offset + WIDTH))
+        n_entries += size
+    for index in range(n_entries):
+        entry = mixture.entries[mixture.places[index]]
+        rank = entry >> RANK_SHIFT
+        mixture.weights[rank] += (entry & SHARE_MASK) - below
+        mixture.marks[rank] = mixture.marked_blocks[rank >> 6] = 1
+        below = entry & (WHOLE - 1)
+    for first in range(0, len(mixture.marked_blocks), BLOCK):
+        blocks = _collect(mixture.marked_blocks, first)
+        while blocks:
+            start, blocks = (first + lowest_bit(blocks)) * BLOCK, blocks & (blocks - 1)
+            n_ranks += list_rows(mixture.ranks, n_ranks, _collect(mixture.marks, start), start)
     return n_ranks
+
+
+@inline
+def _collect(marks: Bytes, first: int) -> int:
+    """Wipe a block of marks, and return a bit for each."""
+    block = load(marks, first, BLOCK)
+    store(marks, first, block & 0)
+    return bits(block != 0)
 
 
 @inline

@@ -92,11 +92,11 @@ def _explain_block(state: Blends, block: ReadOnly[Floats], n_rows: int, other: i
     unreached_level = len(outline.path)
     for number in range(outline.n_splits):
         split = outline.splits[number]
-        level = np.int64(split["level"])
+        level = int(split["level"])
         if level > unreached_level:
             continue
         if not _with_partners(state, split["entry"]):
-            unreached_level = level  # type: ignore[assignment]
+            unreached_level = level
             continue
         outline.path[level], unreached_level = number, len(outline.path)
         send_rows(outline, split, block, n_rows, state.keepers)
@@ -121,7 +121,7 @@ def _list_places(state: Blends, last_edge: int) -> None:
     splits, path, last_level = state.outline.splits, state.outline.path, last_edge >> 1
     for level in range(1, last_level + 1):
         split = splits[path[level]]
-        edge = np.int64(splits[path[level + 1]]["entry"]) if level < last_level else last_edge
+        edge = int(splits[path[level + 1]]["entry"]) if level < last_level else last_edge
         state.place_cells[split["place"]] = split["column"] * BLOCK
         state.place_keepers[split["place"]] = state.keepers[edge]
         state.place_background_keepers[split["place"]] = state.background_keepers[edge]

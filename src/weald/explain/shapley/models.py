@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 from weald.data.containers import unwrap
 from weald.estimators.adaboost.classifier import AdaBoostClassifier
 from weald.estimators.adaboost.regressor import AdaBoostRegressor
+from weald.estimators.auto.as_trees import sums_of_trees
+from weald.estimators.auto.estimator import AutoEnsemble
 from weald.estimators.base import TableLike, threads_for
 from weald.estimators.boosting.base import Boosting
 from weald.estimators.combining.bagging import Bagging
@@ -117,6 +120,7 @@ def _explain(model: Any, question: _Question, method: str | None = None) -> Shap
         | Bagging
         | Voting
         | Stack
+        | AutoEnsemble
         | AdaBoostClassifier
         | AdaBoostRegressor
         | IsolationForest,
@@ -146,6 +150,8 @@ def _explain(model: Any, question: _Question, method: str | None = None) -> Shap
         return _explain_vote(model, question.read_by(model._read_table))
     if isinstance(model, Stack):
         return _explain_stack(model, question.read_by(model._read_table))
+    if isinstance(model, AutoEnsemble):
+        return _explain_blend(model, question.read_by(lambda X: model.schema_.read(X, name)))
     if not hasattr(model, "model_"):
         raise ValueError(f"{name} has {type(model.estimator_).__name__} members, and needs decision trees.")
     explained = _explain_trees(model, question)
@@ -154,7 +160,11 @@ def _explain(model: Any, question: _Question, method: str | None = None) -> Shap
 
 def _additive_method(model: Any) -> str:
     if is_classifier(model):
-        return DECISION if isinstance(model, Boosting | AdaBoostClassifier | Stack) else PROBABILITY
+        return (
+            DECISION
+            if isinstance(model, Boosting | AdaBoostClassifier | Stack | AutoEnsemble)
+            else PROBABILITY
+        )
     if isinstance(model, QuantileForest):
         return "mean"
     if isinstance(model, IsolationForest):
@@ -176,6 +186,13 @@ def _explain_trees(model: Any, question: _Question) -> ShapValues:
     return ShapValues(values, base)
 
 
+def _explain_blend(model: AutoEnsemble, tables: _Question) -> ShapValues:
+    parts = (
+        explain_trees(each, tables.X, tables.background, tables.n_threads, 0) for each in sums_of_trees(model)
+    )
+    return ShapValues(*reduce(lambda total, part: (total[0] + part[0], total[1] + part[1]), parts))
+
+
 def _with_init(explained: ShapValues, model: Any, question: _Question) -> ShapValues:
     init = model.init_
     if isinstance(init, DummyRegressor | DummyClassifier) and init.strategy != "stratified":
@@ -194,7 +211,7 @@ class _Sum:
     """Of members' explanations, added one at a time so that many need no more memory than one."""
 
     def __init__(self, model: Any, question: _Question, base: Any) -> None:
-        self.question, self.classes = question, getattr(model, "classes_", None)
+        self.model, self.question = model, question
         self.base = np.array(base, np.float64)
         self.values = np.zeros((*question.X.shape, len(self.base)))
 
@@ -205,7 +222,7 @@ class _Sum:
         with blaming(name, member):
             values, base = _explain(member, self.question.read_by(lambda X: take_columns(X, columns)), method)
             if len(base) != len(mix) and method == PROBABILITY:
-                mix = mix[label_codes(member.classes_, self.classes)]
+                mix = mix[label_codes(member.classes_, self.model.classes_)]
             if len(base) != len(mix):
                 raise ValueError(
                     "It has not seen every class, so its scores do not line up with the others'."

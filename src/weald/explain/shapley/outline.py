@@ -26,7 +26,7 @@ from weald.model.nodes import (
 from weald.model.trees import CATEGORY_SETS, ENTRY_SLOTS, LEAF_WEIGHTS, NODES, Trees
 from weald.runtime.arrays import Bytes, Floats, IntMatrix, Ints, ReadOnly, Words
 from weald.runtime.kernel import inline, kernel
-from weald.runtime.lanes import bits, load
+from weald.runtime.lanes import bits, load, maximum, to_int, where
 from weald.runtime.masks import BLOCK
 from weald.runtime.struct import Struct
 
@@ -61,6 +61,7 @@ class Outline(Struct):
     leaf_weights: Floats
     starts: IntMatrix
     tree_weights: Floats
+    n_levels: Ints
     first_slot: int
 
     tree: int = 0
@@ -86,7 +87,7 @@ class Outline(Struct):
     """For each column, its last edge on the path."""
 
     @classmethod
-    def of(cls, trees: Trees, leaf_weights: Floats, depth: int, first_slot: int) -> Outline:
+    def of(cls, trees: Trees, leaf_weights: Floats, n_levels: Ints, depth: int, first_slot: int) -> Outline:
         arrays, n_nodes = trees.arrays, int(np.diff(trees.starts[:, NODES]).max())
         return cls(
             nodes=arrays.nodes,
@@ -96,6 +97,7 @@ class Outline(Struct):
             leaf_weights=leaf_weights,
             starts=trees.starts,
             tree_weights=trees.tree_weights / (1 if trees.combine == "sum" else trees.tree_weights.sum()),
+            n_levels=n_levels,
             first_slot=first_slot,
             splits=np.empty(n_nodes // 2, SPLIT),
             mean=np.zeros(trees.n_slots),
@@ -141,12 +143,12 @@ def _weigh_nodes(outline: Outline) -> None:
     )
     leaf, lowest, highest = outline.starts[outline.tree + 1, LEAF_WEIGHTS], n_slots, 0
     for index in range(len(nodes) - 1, -1, -1):
-        tag, link = nodes[index]["tag"], np.int64(nodes[index]["link"])
+        tag, link = nodes[index]["tag"], int(nodes[index]["link"])
         if tag & LEAF:
             leaf -= 1
             weights[index] = outline.leaf_weights[leaf]
-            lowest = min(lowest, 0 if tag & WIDE else link)  # type: ignore[assignment]
-            highest = max(highest, n_slots - 1 if tag & WIDE else link)  # type: ignore[assignment]
+            lowest = min(lowest, 0 if tag & WIDE else link)
+            highest = max(highest, n_slots - 1 if tag & WIDE else link)
         else:
             weights[index] = weights[link] + weights[link + 1]
     outline.slot, outline.last_slot = max(lowest, outline.first_slot), highest + 1
@@ -160,7 +162,7 @@ def _average_nodes(outline: Outline) -> None:
             means[index] = outline.tree_weights[outline.tree] * _leaf_value(outline, nodes[index])
             varies[index] = 0
         else:
-            left = np.int64(nodes[index]["link"])
+            left = int(nodes[index]["link"])
             gap = means[left] - means[left + 1]
             means[index] = means[left + 1] + _left_share(outline, index, left) * gap
             varies[index] = varies[left] | varies[left + 1] | (gap != 0)
@@ -196,7 +198,7 @@ def _list_splits(outline: Outline) -> None:
         if entry:
             parent = splits[outline.path[level - 1]]
             outline.last_edges[parent["column"]], n_places = entry, parent["n_places"]
-        split, left = splits[n_splits], np.int64(nodes[index]["link"])
+        split, left = splits[n_splits], int(nodes[index]["link"])
         split["node"], split["level"], split["entry"] = index, level, entry
         split["column"] = nodes[index]["tag"] >> FLAG_BITS
         split["previous"] = previous = outline.last_edges[split["column"]]
@@ -232,10 +234,23 @@ def send_rows(outline: Outline, split: np.void, block: ReadOnly[Floats], n_rows:
     """Note which rows of a block, given column by column, keep to each of the split's edges: a bit for each."""
     node, first = outline.nodes[outline.root + split["node"]], split["column"] * BLOCK
     if node["tag"] & CATEGORY:
-        sets, go_right = outline.category_sets[outline.starts[outline.tree, CATEGORY_SETS] :], 0
-        for row in range(n_rows):
-            go_right |= np.int64(category_goes_right(node, sets, block[first + row])) << row  # type: ignore[assignment]
+        go_right = _send_by_category(outline, node, block[first:], n_rows)
     else:
         go_right = bits(number_goes_right(node, load(block, first, BLOCK)))
     arrived, left = keepers[split["previous"]], 2 * split["level"]
     keepers[left], keepers[left + 1] = arrived & ~go_right, arrived & go_right
+
+
+@inline
+def _send_by_category(outline: Outline, node: np.void, codes: ReadOnly[Floats], n_rows: int) -> int:
+    """Ask the set about each level, if there are fewer of those than rows."""
+    sets = outline.category_sets[outline.starts[outline.tree, CATEGORY_SETS] :]
+    n_levels, answers = outline.n_levels[node["tag"] >> FLAG_BITS], 0
+    if n_levels >= n_rows:
+        for row in range(n_rows):
+            answers |= where(category_goes_right(node, sets, codes[row]), 1 << row, 0)
+        return answers
+    for level in range(-1, n_levels):
+        answers |= where(category_goes_right(node, sets, level), 1 << level + 1, 0)
+    places = to_int(maximum(-1.0, load(codes, 0, BLOCK))) + 1
+    return bits(answers >> places & 1 != 0)

@@ -18,7 +18,7 @@ Lanes are rows: all do the same arithmetic, and differ only in their pulls.
 from __future__ import annotations
 
 import math
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import roots_legendre
@@ -55,10 +55,7 @@ class Quadrature(Struct):
 
     @classmethod
     def over(cls, outline: Outline, depth: int, n_places: int) -> Quadrature:
-        counts = np.array([_count_points(count) for count in range(n_places + 1)])
-        points, point_weights = np.ones((2, counts[-1] + 1, round_up(counts[-1])))
-        for count in range(1, counts[-1] + 1):
-            points[count, :count], point_weights[count, :count] = _gauss_legendre(count)
+        counts, points, point_weights = _tabulate_points(n_places)
         leverages, rates = aligned_empty((2, depth + 1, points.shape[1]))
         arrivals, expectations = aligned_empty((2, (depth + 1) * BLOCK * int(counts[-1])))
         return cls(
@@ -79,10 +76,13 @@ def _count_points(n_places: int) -> int:
     return max(math.ceil(min(n_places / 2, 4.5 * math.sqrt(n_places))), 1)
 
 
-@cache
-def _gauss_legendre(count: int) -> tuple[Floats, Floats]:
-    points, weights = roots_legendre(count)
-    return (points + 1) / 2, weights / 2
+@lru_cache(maxsize=16)
+def _tabulate_points(n_places: int) -> tuple[Ints, FloatMatrix, FloatMatrix]:
+    counts = np.array([_count_points(count) for count in range(n_places + 1)])
+    points, weights = np.ones((2, counts[-1] + 1, round_up(counts[-1])))
+    for count in range(1, counts[-1] + 1):
+        points[count, :count], weights[count, :count] = roots_legendre(count)
+    return counts, (points + 1) / 2, weights / 2
 
 
 @kernel
@@ -104,15 +104,15 @@ def _explain_block(state: Quadrature, block: ReadOnly[Floats], n_rows: int, cred
     splits, path = outline.splits, outline.path
     for number in range(outline.n_splits):
         split = splits[number]
-        level = np.int64(split["level"])
+        level = int(split["level"])
         path[level] = number
         send_rows(outline, split, block, n_rows, state.keepers)
-        _tabulate(state, split)
+        _weigh_points(state, split)
         _arrive(state, split, n_rows)
         if split["inner"]:
             continue
         _leave(state, split, n_rows, height, credits, False, False)
-        next_level = np.int64(splits[number + 1]["level"] if number + 1 < outline.n_splits else 1)
+        next_level = int(splits[number + 1]["level"] if number + 1 < outline.n_splits else 1)
         for finished in range(level - 1, next_level - 1, -1):
             split = splits[path[finished]]
             if split["inner"] == BOTH_INNER:
@@ -124,7 +124,7 @@ def _explain_block(state: Quadrature, block: ReadOnly[Floats], n_rows: int, cred
 
 
 @inline
-def _tabulate(state: Quadrature, split: np.void) -> None:
+def _weigh_points(state: Quadrature, split: np.void) -> None:
     for first in range(0, state.n_points, WIDTH):
         t, weights = (
             load(state.points[state.n_points], first),
@@ -146,7 +146,7 @@ def _pulls(state: Quadrature, edge: int, share: float, row: int) -> Lanes:
 
 @inline
 def _arrive(state: Quadrature, split: np.void, n_rows: int) -> None:
-    n_points, edge = state.n_points, np.int64(split["entry"])
+    n_points, edge = state.n_points, int(split["entry"])
     size, above = n_points * BLOCK, edge >> 1
     arrivals, leverages = state.arrivals[above * size :], state.leverages[above]
     if not edge:
@@ -172,7 +172,7 @@ def _leave(
     far_is_inner: bool,
 ) -> None:
     """Credit the split's column, and put its expected scores on the stack in place of its inner children's."""
-    n_points, level, side = state.n_points, np.int64(split["level"]), np.int64(split["inner"] == RIGHT_INNER)
+    n_points, level, side = state.n_points, int(split["level"]), int(split["inner"] == RIGHT_INNER)
     size, share, cell = n_points * BLOCK, share_of(split, side), 0
     arrivals, stack = state.arrivals[level * size :], state.expectations[height * size :]
     leverages, rates = state.leverages[level], state.rates[level]

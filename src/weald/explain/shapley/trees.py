@@ -34,7 +34,7 @@ def explain_trees(
 ) -> tuple[NDArray[np.float64], Floats]:
     """Values as rows by columns by slots, and each slot's base. Slots before `first_slot` are left to the caller."""
     values, base = np.empty((table.n_rows, table.n_columns, trees.n_slots)), trees.baseline.copy()
-    depth = int(node_depths(trees).max())
+    depth = trees.derived(_depth)
     n_places, leaf_weights = min(depth, trees.n_columns), np.asarray(trees.arrays.leaf_weights, np.float64)
     others = () if background is None else (_as_blocks(background), background.n_rows)
     cost = 1 if background is None else background.n_rows
@@ -45,7 +45,7 @@ def explain_trees(
     stops = [*np.flatnonzero(np.diff(calls, prepend=-1)).tolist(), len(trees)]
 
     def explain_chunks(chunks: Iterator[int]) -> None:
-        outline = Outline.of(trees, leaf_weights, depth, first_slot)
+        outline = Outline.of(trees, leaf_weights, table.n_levels, depth, first_slot)
         add: Callable[..., None] = add_interventional if others else add_path_dependent
         method: Any = Blends if others else Quadrature
         state = method.over(outline, depth, n_places, *others)
@@ -65,6 +65,10 @@ def explain_trees(
 
     share_tasks(explain_chunks, -(-table.n_rows // chunk_rows), n_threads)
     return values, base if background is None else predict_scores(trees, background, n_threads).mean(axis=0)
+
+
+def _depth(trees: Trees) -> int:
+    return int(node_depths(trees).max())
 
 
 def _count_chunk_rows(n_rows: int, cells_in_a_row: int, n_threads: int) -> int:
