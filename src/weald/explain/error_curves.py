@@ -65,6 +65,7 @@ def measure_curve(
     n_members = getattr(model, "n_iter_", None) or len(model.estimators_)
     spacings = np.geomspace(1, n_members, _N_POINTS // 2), np.linspace(1, n_members, _N_POINTS // 2)
     counts = np.unique(np.round(spacings)).astype(np.int64)
+    stages: Iterator[tuple[Lesson, Predictions] | None]
     if is_staged:
         stages = _staged(model, lesson, counts, in_full=scoring is not None)
     else:
@@ -129,7 +130,8 @@ def _sums_of_trees(model: Any, lesson: Lesson, out_of_bag: bool) -> Sums:
 
 
 def _sums_of_members(model: Any, lesson: Lesson, out_of_bag: bool) -> Sums:
-    X, says = model._read_table(lesson.X), repeat(1.0)
+    X = model._read_table(lesson.X)
+    says: Any = repeat(1.0)
     if out_of_bag:
         answers = model._out_of_bag_answers(lesson._replace(X=X), model._question())
     elif isinstance(model, Voting):

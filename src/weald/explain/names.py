@@ -5,8 +5,12 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from itertools import accumulate
+from types import SimpleNamespace
 from typing import Any
+
+from sklearn.pipeline import Pipeline
 
 from weald.data.containers import unwrap
 
@@ -53,6 +57,15 @@ def column_names(n_columns: int, *sources: Any, given: Any = None, unnamed: str 
         if names is not None and len(names) == n_columns:
             return [shown(name) for name in names]
     return [unnamed.format(column) for column in range(n_columns)]
+
+
+def names_from_steps(model: Any) -> list[Any]:
+    """As a source for `column_names`: what a pipeline calls the columns that reach its last step, if it can."""
+    pipeline = getattr(model, "best_estimator_", model)
+    if isinstance(pipeline, Pipeline) and len(pipeline) > 1:
+        with suppress(AttributeError, ValueError):
+            return [SimpleNamespace(feature_names_in_=pipeline[:-1].get_feature_names_out())]
+    return []
 
 
 def checked_names(parameter: str, names: Any, count: int, what: str) -> list[str]:

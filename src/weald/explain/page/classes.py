@@ -11,7 +11,7 @@ from sklearn.calibration import CalibrationDisplay
 from sklearn.metrics import ConfusionMatrixDisplay, PrecisionRecallDisplay, RocCurveDisplay
 
 from weald.estimators.combining.scoring import Predictions
-from weald.explain.colours import GREEN, SLATE, class_colours
+from weald.explain.colours import GREEN, INK, SLATE, class_colours
 from weald.explain.names import shortened, width_of
 from weald.explain.page.markup import (
     FULL,
@@ -64,7 +64,7 @@ def _figures(confusions: Any, classes: Any, listed: Ints, colours: dict[int, Any
     for code in listed:
         wrong = confusions[[code]].toarray()[0] * (np.arange(len(classes)) != code)
         mistake = (
-            (shortened(classes[wrong.argmax()]), tag("small", f" {wrong.max():,}")) if wrong.any() else ()
+            (shortened(classes[wrong.argmax()]), tag("small", f" ({wrong.max():,})")) if wrong.any() else ()
         )
         levels = " ".join(f"{level:.0%}" for level in colours.get(code, (1, 1, 1)))
         name = tag("span", classes[code], css="swatch", style=f"--colour:rgb({levels})")
@@ -96,7 +96,7 @@ def _confusion(confusions: Any, classes: Any, drawn: Ints) -> Markup:
                 text.set(text=f"{count:,}" if count else "", color="white" if part > 0.45 else "black")
         ax.set(xticklabels=across, yticklabels=down, xlabel="predicted", ylabel="true")
         ax.spines[:].set_visible(False)
-        ax.tick_params(length=0)
+        ax.tick_params(length=0, labelcolor=INK)
         keep_as_text([*ax.get_xticklabels(), *ax.get_yticklabels()])
 
     caption = f"All {confusions.sum():,} rows. The darker a cell, the larger its share of the true class."
@@ -128,7 +128,7 @@ def _curves(trial: Trial, output: Output, colours: dict[int, Any]) -> list[Marku
                 )
                 curve.line_.set(color=colours[code], linewidth=1.8 if len(codes) < 6 else 0.9, label="_")
                 areas.append(getattr(curve, area))
-            _square(ax, *labels, f"{'mean ' * (len(codes) > 1)}area {np.mean(areas):.3f}")
+            _square(ax, labels[0], labels[1], f"{'mean ' * (len(codes) > 1)}area {np.mean(areas):.3f}")
 
         figures.append(figure(title, f"{which}, on {sample.words}.", draw, THIRD, THIRD))
     if predicted.probabilities is not None:
@@ -143,17 +143,10 @@ def _calibration(truth: Ints, predicted: Predictions, ax: Axes) -> None:
     codes = np.ones_like(truth) if shares.shape[1] == 2 else predicted.values
     came_true, chances = truth == codes, shares[np.arange(len(truth)), codes].clip(0, 1)
     ax.axline((0, 0), slope=1, color=SLATE, linewidth=1, linestyle=(0, (3, 3)))
-    CalibrationDisplay.from_predictions(
-        came_true,
-        chances,
-        n_bins=10,
-        strategy="quantile",
-        ref_line=False,
-        ax=ax,
-        color=GREEN,
-        marker="o",
-        ms=4,
+    curve = CalibrationDisplay.from_predictions(
+        came_true, chances, n_bins=10, strategy="quantile", ref_line=False, ax=ax
     )
+    curve.line_.set(color=GREEN, marker="o", markersize=4)
     _square(
         ax,
         "predicted probability",

@@ -39,9 +39,9 @@ def _importances(trial: Trial, height: float) -> Markup | None:
     by_impurity = getattr(trial.model, "feature_importances_", None)
     if not trial.outputs:
         caption = "From the fit, not from these rows."
-        return None if by_impurity is None else _bars(trial.model, None, caption, height)
+        return None if by_impurity is None else _bars(trial.model, trial.column_names, caption, height)
     # The user's own columns say more than what a pipeline makes of them.
-    shape = getattr(trial.whole_X, "shape", ())
+    shape: Any = getattr(trial.whole_X, "shape", ())
     is_whole = len(shape) == 2 and shape[1] <= max(
         _MOST_SHUFFLED, 0 if by_impurity is not None else trial.X.shape[1]
     )
@@ -61,13 +61,13 @@ def _importances(trial: Trial, height: float) -> Markup | None:
         falls = _falls(trial, trial.whole if is_whole else trial.model, X, sample.rows, columns, n_repeats)
     except ValueError as error:
         return note(f"No importances from {sample.words}: {error}")
-    names = column_names(X.shape[1], X, trial.whole if is_whole else trial.model)
+    names = column_names(X.shape[1], X, trial.whole) if is_whole else trial.column_names
     result = {"importances_mean": falls.mean(axis=1), "importances_std": falls.std(axis=1)}
     caption = f"{which} is shuffled {f'{n_repeats} times' if n_repeats > 1 else 'once'}, on {sample.words}."
     return _bars(result, [names[column] for column in columns], caption, height)
 
 
-def _bars(source: Any, names: list[str] | None, caption: str, height: float) -> Markup:
+def _bars(source: Any, names: list[str], caption: str, height: float) -> Markup:
     return figure("Importance", caption, lambda ax: importances(source, names, top=_TOP, ax=ax), HALF, height)
 
 
@@ -109,5 +109,9 @@ def _shap(trial: Trial, height: float) -> Markup | None:
     if is_binary or explained.values.ndim == 2:
         caption += " Grey is a category or missing."
     return figure(
-        "SHAP values", caption, lambda ax: shap_summary(explained, X, top=_TOP, ax=ax), HALF, height
+        "SHAP values",
+        caption,
+        lambda ax: shap_summary(explained, X, trial.column_names, top=_TOP, ax=ax),
+        HALF,
+        height,
     )

@@ -77,7 +77,7 @@ def about_members(trial: Trial, comparison: Comparison, sample: Sample) -> Marku
     ]
     if has_curve(trial.model):
         draw_curve = partial(error_curve, trial.model, X, y, trial.scoring if trial.has_own_scoring else None)
-        caption = f"On {sample.words}. If the curve has not levelled off, more would help."
+        caption = f"On {sample.words}. If the curve has not levelled off, more may help."
         figures.append(figure("As members are added", caption, lambda ax: draw_curve(ax=ax), HALF, height))
     return section("Members", side_by_side(*figures), _boundaries(trial, X, y, len(comparison.members)))
 

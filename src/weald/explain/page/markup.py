@@ -26,7 +26,7 @@ _STYLE = {
     "axes.labelcolor": GREY,
     "text.color": INK,
     "xtick.labelcolor": GREY,
-    "ytick.labelcolor": INK,
+    "ytick.labelcolor": GREY,
 }
 # What would clash between figures in one page, or only takes room.
 _CLUTTER = re.compile(r'<style.*?</style>| id="[\w.]+_\d+"(?=[^<>]*>)|(?<=>)\n\s*', re.DOTALL)

@@ -59,7 +59,8 @@ def residuals(trial: Trial, output: Output) -> Markup:
         low, high = np.quantile(errors, [0.005, 0.995])
         ax.hist(
             errors,
-            np.linspace(low, high if high > low else low + 1, _N_BINS),
+            _N_BINS,
+            (low, high),
             color=GREEN,
             histtype="stepfilled",
         )
@@ -81,7 +82,7 @@ def _with_few_ticks(ax: Axes) -> None:
     from matplotlib.ticker import MaxNLocator
 
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     tidy(ax)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from weald.estimators.combining.members import as_columns, as_indexable, count_r
 from weald.estimators.combining.scoring import Judge, Predictions, Scoring
 from weald.estimators.quantile import QuantileForest
 from weald.explain.member_predictions import open_up
-from weald.explain.names import column_names
+from weald.explain.names import column_names, names_from_steps
 from weald.runtime.arrays import Ints
 
 _OUTLIER_AND_INLIER = np.array([-1, 1])
@@ -59,6 +60,8 @@ class Trial:
         self.outputs: list[Output] = []
         if is_classifier(model) or is_regressor(model) or (is_outlier_detector(model) and y is not None):
             self._read_outputs(y)
+        elif y is not None:
+            raise ValueError(f"{type(model).__name__} predicts nothing that y could judge. Pass y=None.")
         elif scoring is not None:
             raise ValueError(
                 f"scoring={scoring!r} needs labels to predict, and this {type(model).__name__} has none."
@@ -69,6 +72,11 @@ class Trial:
         if not isinstance(self.scoring, str):
             return "score"
         return {"r2": "R²"}.get(self.scoring, self.scoring)
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        """Of the table that reaches the model."""
+        return column_names(self.X.shape[1], self.X, self.model, *names_from_steps(self.whole))
 
     def sample(self, size: float, least: int = 2) -> Sample:
         """The same rows whenever the size is the same."""

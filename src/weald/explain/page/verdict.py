@@ -105,7 +105,7 @@ def _against_constant(lead: _Score) -> tuple[str, str]:
 
 
 def _kind_of_member(comparison: Comparison) -> str:
-    return "early stop" if comparison.members[0].name == "first round" else "member"
+    return "shorter run" if comparison.members[0].name == "first round" else "member"
 
 
 def _against_member(comparison: Comparison, kind: str) -> str:

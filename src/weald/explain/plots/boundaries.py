@@ -20,11 +20,12 @@ from weald.estimators.combining.members import as_indexable, take_rows
 from weald.explain.colours import class_colours
 from weald.explain.member_predictions import is_sum_of_corrections, members_of, open_up, predictions_of
 from weald.explain.names import column_names, shortened
-from weald.explain.plots.canvas import keep_as_text, new_axes, require_matplotlib
+from weald.explain.plots.canvas import add_legend, keep_as_text, new_axes, require_matplotlib
 from weald.explain.rules.description import check_count
 from weald.runtime.arrays import Floats
 
-_MOST_DOTS, _PANELS_IN_A_ROW, _PANEL_SIZE = 500, 4, 2.6
+_MOST_DOTS, _MOST_IN_A_LEGEND = 500, 10
+_PANELS_IN_A_ROW, _PANEL_SIZE = 4, 2.6
 
 
 def boundaries(
@@ -56,6 +57,7 @@ def boundaries(
     """
     require_matplotlib()
     from matplotlib.colors import ListedColormap
+    from matplotlib.lines import Line2D
 
     check_is_fitted(model)
     check_count("n_members", n_members)
@@ -85,7 +87,7 @@ def boundaries(
     for panel, (name, values) in zip(axes, panels, strict=True):
         picture, extent = values.reshape(resolution, resolution), (*spans[0], *spans[1])
         alpha = 0.28 if is_classifier(ensemble) else 0.75
-        panel.imshow(
+        image = panel.imshow(
             picture, extent=extent, origin="lower", aspect="auto", alpha=alpha, interpolation="none", **scale
         )
         if dots:
@@ -95,9 +97,18 @@ def boundaries(
         panel.set(xlabel=shortened(names[columns[0]], 26), ylabel=shortened(names[columns[1]], 26))
         panel.set_title(shortened(name, 24), fontweight="bold" if panel is axes[-1] else "normal")
         panel.spines[:].set_visible(False)
-        if panel is not axes[0] and ax is None:
-            panel.label_outer()
+        if panel is not axes[0] and (place := panel.get_subplotspec()) and not place.is_first_col():
+            panel.set(ylabel="")
+            panel.tick_params(labelleft=False, left=False)
         keep_as_text([panel.title, panel.xaxis.label, panel.yaxis.label])
+    if not is_classifier(ensemble):
+        axes[-1].figure.colorbar(image, ax=list(axes), fraction=0.03, pad=0.02, label="prediction")
+    elif n_classes <= _MOST_IN_A_LEGEND:
+        keys = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in class_colours(n_classes)]
+        labels = [shortened(label, 16) for label in ensemble.classes_]
+        add_legend(
+            axes[-1], keys, labels, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0, borderaxespad=0
+        )
     return axes
 
 
@@ -171,7 +182,7 @@ def _predict_panels(ensemble: Any, grid: TableLike, n_members: int) -> list[tupl
 def _axes_for(n_panels: int, ax: Any) -> Any:
     if ax is None:
         shape = -(-n_panels // _PANELS_IN_A_ROW), min(n_panels, _PANELS_IN_A_ROW)
-        ax = new_axes(_PANEL_SIZE * shape[1] + 0.5, _PANEL_SIZE * shape[0] + 0.5, *shape)
+        ax = new_axes(_PANEL_SIZE * shape[1] + 1.5, _PANEL_SIZE * shape[0] + 0.5, *shape)
     if len(axes := np.ravel(ax)) < n_panels:
         raise ValueError(
             f"ax must hold {n_panels} axes, but it has {len(axes)}. Pass more, or lower n_members."

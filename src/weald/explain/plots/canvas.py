@@ -64,7 +64,7 @@ def name_rows(ax: Axes, names: Sequence[str]) -> Axes:
     ax.set_yticks(range(len(names)), [shortened(name) for name in names])
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.spines["left"].set_visible(False)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, labelcolor=ax.title.get_color())
     keep_as_text(ax.get_yticklabels())
     return tidy(ax, "x")
 

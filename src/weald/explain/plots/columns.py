@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,7 +16,7 @@ from weald.estimators.base import TableLike
 from weald.estimators.combining.members import as_indexable, take_columns
 from weald.explain.colours import AMBER, BLUE, GREEN, GREY, INK, SLATE
 from weald.explain.member_predictions import open_up
-from weald.explain.names import column_names
+from weald.explain.names import column_names, names_from_steps
 from weald.explain.plots.canvas import axes_or_new, height_for, name_rows, note_rest, require_matplotlib
 from weald.explain.rules.description import check_count
 from weald.explain.shapley.models import ShapValues, shap_values
@@ -64,7 +65,13 @@ def importances(source: Any, feature_names: Any = None, *, top: int = 20, ax: Ax
 
 
 def shap_summary(
-    source: Any, X: TableLike, *, output: int | None = None, top: int = 20, ax: Axes | None = None
+    source: Any,
+    X: TableLike,
+    feature_names: Any = None,
+    *,
+    output: int | None = None,
+    top: int = 20,
+    ax: Axes | None = None,
 ) -> Axes:
     """Each row's SHAP value for the `top` columns, coloured by how high its cell is.
 
@@ -73,6 +80,8 @@ def shap_summary(
     source : the result of `weald.shap_values` for X, or a fitted model or pipeline to explain
     X : table
         Categories and missing cells are grey.
+    feature_names : list of str, optional
+        By default those of the table that the model reads.
     output : int, optional
         The position of a class in `classes_`, or of an output. Of two that mirror each other, the default is
         the second; of several, each column gets a bar for its mean size over all of them.
@@ -82,16 +91,17 @@ def shap_summary(
     require_matplotlib()
     from matplotlib.colors import LinearSegmentedColormap
 
+    steps = names_from_steps(source)
     if not isinstance(source, ShapValues):
         source, X = open_up(source, X)
     X = as_indexable(X)
     values = np.atleast_3d((source if isinstance(source, ShapValues) else shap_values(source, X)).values)
     if tuple(X.shape) != values.shape[:2]:
         raise ValueError(f"X has shape {X.shape}, but the rows explained had {values.shape[:2]}.")
-    names, n_outputs = column_names(X.shape[1], X, source), values.shape[2]
+    names, n_outputs = column_names(X.shape[1], X, source, *steps, given=feature_names), values.shape[2]
     if output is None:
         if n_outputs > 2 or (n_outputs == 2 and not _are_mirrored(values)):
-            measure = f"mean size of SHAP value, over {n_outputs} classes or outputs"
+            measure = f"mean |SHAP|, over {n_outputs} outputs"
             return _bars(np.abs(values).mean(axis=(0, 2)), None, names, measure, top, ax)
         output = n_outputs - 1
     if output not in range(n_outputs):
@@ -154,10 +164,8 @@ def _swarm(credits: Floats, lowest: float, highest: float) -> Floats:
 def _ranks(model: Any, X: TableLike, column: int) -> Floats:
     """Each cell's place in its column from 0 to 1, or NaN if it has none."""
     cells, labels = unwrap(take_columns(X, np.array([column])))
-    if labels is not None:
-        cells = cells[labels[0]]
-    else:
-        cells = (cells.toarray() if hasattr(cells, "toarray") else cells)[:, 0]
+    cells = cells.toarray() if sparse.issparse(cells) else cells
+    cells = cells[:, 0] if labels is None else cells[labels[0]]
     is_category = getattr(model, "is_categorical_", None)
     try:
         numbers = cells.astype(np.float64) if labels is None else getattr(read_vector(cells), "cells", None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -71,7 +72,7 @@ def plot_tree(
     ax.set(xlim=(0, width), ylim=(height, 0))
     ax.set_axis_off()
     if fontsize is None:
-        points = ax.get_window_extent().size * 72 / ax.figure.dpi
+        points = np.multiply(ax.get_window_extent().size, 72) / ax.figure.dpi
         fontsize = float(np.clip(min(points / (width, height)), _SMALLEST_FONT, _LARGEST_FONT))
 
     style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": fontsize}
@@ -80,11 +81,11 @@ def plot_tree(
     for (visit, lines, colour), place in zip(boxes, zip(across, down, strict=True), strict=True):
         frame = pen | {"boxstyle": f"{'round' if rounded else 'square'},pad=0.45", "facecolor": colour}
         # An arrow runs backwards from a box to the foot of its parent's.
-        parent = drawn.get(visit.parent)
         link: dict[str, Any] = {"xy": place}
-        if parent is not None:
+        if visit.depth:
             arrow = pen | {"arrowstyle": "<-", "relpos": (0.5, 1), "shrinkA": 0, "shrinkB": 0}
-            link = {"xy": (0.5, 0), "xycoords": parent, "arrowprops": arrow, "annotation_clip": False}
+            foot = {"xy": (0.5, 0), "xycoords": partial(_frame_of, drawn[visit.parent])}
+            link = foot | {"arrowprops": arrow, "annotation_clip": False}
         drawn[visit.node] = ax.annotate(
             "\n".join(lines),
             xytext=place,
@@ -102,6 +103,13 @@ def plot_tree(
             ax.text(*middle, str(visit.is_left), color=GREY, bbox=backing, zorder=5, **style)
     keep_as_text(drawn.values())
     return list(drawn.values())
+
+
+def _frame_of(box: Annotation, renderer: Any) -> Any:
+    """The extent of the text alone: an annotation's own takes in its arrow."""
+    from matplotlib.text import Text
+
+    return Text.get_window_extent(box, renderer)
 
 
 def _spread(visits: list[Visit], widths: Floats) -> tuple[Floats, float]:
