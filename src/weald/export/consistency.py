@@ -14,6 +14,7 @@ from weald.data.table import MAX_COLUMNS, MAX_ROWS
 from weald.estimators.adaboost.base import AdaBoost
 from weald.estimators.boosting.base import Boosting
 from weald.estimators.tree import SingleTree
+from weald.export.blends import check_blend
 from weald.export.layouts import Layout
 from weald.grow.bags import MAX_DRAWS, BagPlan, MemberBags
 from weald.model.check import check_distributions, check_schema, check_trees, is_array, is_count, require
@@ -100,8 +101,21 @@ def check_estimator(estimator: Any, layout: Layout) -> None:
     if "leaf_targets_" in state:
         check_distributions(estimator._distributions(), state["model_"])
         _check_levels(state["levels_"], state["model_"].n_slots)
+    if "fold_bags_" in state:
+        check_blend(state)
     _check_members(estimator, state)
     _check_columns(state)
+
+
+def check_line(state: State) -> None:
+    """The fitted attributes of a linear model of scikit-learn's."""
+    *outputs, n_columns = state["coef_"].shape
+    require(n_columns == state["n_features_in_"], "a linear model lacks a slope for each column")
+    if (classes := state.get("classes_")) is not None:
+        require(
+            _is_labels(classes) and len(classes) > 1 and outputs == [len(classes) if len(classes) > 2 else 1],
+            "a linear model lacks slopes for each class",
+        )
 
 
 def _check_scores(estimator: Any, model: Trees, classes: Any) -> None:
@@ -135,7 +149,7 @@ def _check_members(estimator: Any, state: State) -> None:
     """Whatever has an entry for each member has equally many."""
     listed = (
         "model_ members_ estimators_ member_names_ learned_weights_ seeds_ estimators_features_ "
-        "estimator_weights_ stack_method_ member_widths_ bagging_"
+        "estimator_weights_ stack_method_ member_widths_ bagging_ fold_bags_"
     )
     counts = {name: len(state[name]) for name in listed.split() if name in state}
     if "bags_" in state:

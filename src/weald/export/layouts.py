@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from weald.estimators import forest, quantile, tree, unsupervised
 from weald.estimators.adaboost.classifier import AdaBoostClassifier
 from weald.estimators.adaboost.regressor import AdaBoostRegressor
+from weald.estimators.auto.estimator import AutoEnsembleClassifier, AutoEnsembleRegressor
 from weald.estimators.boosting import classic, histogram
 from weald.estimators.combining import bagging, bootstrap_stacking, stacking, voting
 from weald.export.container import Document, Tensors
@@ -54,6 +55,7 @@ _BAGGING, _BAGGED = "estimator_ bags_ estimators_features_", (_TREES, "members_"
 _ADABOOST, _BOOSTED = "estimator_ estimator_weights_ estimator_errors_", (f"{_TREES} seeds_", "members_")
 _NAMED = "estimators_ member_names_"
 _STACK = "final_estimator_ stack_method_ member_widths_ passes_frame_ oof_predictions_"
+_AUTO = "schema_ fold_bags_ member_names_ weights_ standings_ oof_predictions_ oof_score_ stop_reason_"
 
 ESTIMATORS = {
     "DecisionTreeClassifier": Layout(tree.DecisionTreeClassifier, f"{_TREE} classes_"),
@@ -94,6 +96,8 @@ ESTIMATORS = {
     "BootstrapStackingRegressor": Layout(
         bootstrap_stacking.BootstrapStackingRegressor, f"{_STACK} bagging_ member_rows_", _COLUMNS
     ),
+    "AutoEnsembleClassifier": Layout(AutoEnsembleClassifier, f"{_AUTO} classes_"),
+    "AutoEnsembleRegressor": Layout(AutoEnsembleRegressor, _AUTO),
 }
 
 

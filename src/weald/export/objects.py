@@ -13,9 +13,11 @@ import numpy as np
 from sklearn import config_context
 
 from weald.data.schema import Schema
+from weald.estimators.auto.encoding import Encoding
+from weald.estimators.auto.fitted import FoldBag, Kernel, Network, Term
 from weald.estimators.unsaved import Unsaved
 from weald.export import foreign
-from weald.export.consistency import check_estimator
+from weald.export.consistency import check_estimator, check_line
 from weald.export.container import Tensors
 from weald.export.errors import UntrustedTypesError
 from weald.export.layouts import BORROWED, ESTIMATORS, SPLITTERS, nearest_layout
@@ -26,6 +28,7 @@ from weald.model.trees import TreeArrays, Trees
 
 Entry = dict[str, Any]
 _RECORDS = {"Schema": Schema, "Trees": Trees, "BagPlan": BagPlan, "MemberBags": MemberBags}
+_RECORDS |= {"FoldBag": FoldBag, "Term": Term, "Encoding": Encoding, "Network": Network, "Kernel": Kernel}
 # Where scikit-learn keeps what set_fit_request and its like, and set_output, were told.
 _REQUESTS, _OUTPUT = "_metadata_request", "_sklearn_output_config"
 
@@ -188,6 +191,8 @@ def _as_borrowed(estimator: Any) -> tuple[dict[str, Any], dict[str, Any]] | None
 def _build_borrowed(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any:
     borrowed = BORROWED[name]
     require(state.keys() <= set(borrowed.attributes.split()), f"its {name} has unknown attributes")
+    if "coef_" in state:
+        check_line(state)
     estimator = borrowed.cls(**parameters)
     if state and borrowed.derived:
         estimator.fit([[0]], [0])

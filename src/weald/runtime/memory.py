@@ -1,8 +1,11 @@
-"""Scratch arrays whose lanes each lie within one cache line."""
+"""Scratch arrays whose lanes each lie within one cache line, and how much memory there is."""
 
 from __future__ import annotations
 
 import math
+import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,3 +31,13 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -
 def round_up(length: int) -> int:
     """To whole lanes."""
     return -(-int(length) // WIDTH) * WIDTH
+
+
+def memory_limit() -> float:
+    """The bytes of the machine or of its container, whichever are fewer. Infinite where neither can be known."""
+    limits = [math.inf]
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(ValueError, OSError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits)

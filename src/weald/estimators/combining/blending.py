@@ -13,6 +13,8 @@ from weald.data.targets import read_weights
 from weald.estimators.combining.combiner import Lesson, read_lesson
 from weald.estimators.combining.members import count_rows, label_codes, one_hot, take_rows
 from weald.estimators.combining.scoring import Judge, Predictions, Scoring
+from weald.model.links import apply_link
+from weald.model.trees import Link
 from weald.runtime.arrays import FloatMatrix, Floats
 
 N_ROUNDS = 50
@@ -89,7 +91,7 @@ def learn_weights(
     merits = np.zeros(len(scores))
     for index, own in enumerate(scores):
         judge, (own,) = judge_where_predicted([own], scoring, lesson, row_weights)
-        merits[index] = _score(judge, own)
+        merits[index] = checked_score(judge, own)
     is_loss = (scoring if isinstance(scoring, str) else repr(scoring)).startswith("neg_")
     if is_loss or "greater_is_better=False" in repr(scoring):
         # The smaller its loss, the more say a member has. One without any takes all.
@@ -118,18 +120,23 @@ def judge_where_predicted(
     return Judge(scoring, lesson, row_weights), scores
 
 
-def select_greedily(scores: Sequence[FloatMatrix], judge: Judge, n_rounds: int = N_ROUNDS) -> Floats:
-    """Add to an average, again and again, the member that leaves it best. Returns the best average's shares."""
+def select_greedily(
+    scores: Sequence[FloatMatrix], judge: Judge, n_rounds: int = N_ROUNDS, link: Link = "identity"
+) -> Floats:
+    """Add to an average, again and again, the member that leaves it best. Returns the best average's shares.
+
+    `link` turns an average of scores into what is judged.
+    """
     lesson = judge.lesson
     truth = lesson.answers if lesson.classes is None else one_hot(lesson.answers[:, 0], len(lesson.classes))
 
     def closeness(mean: FloatMatrix) -> float:
-        return -np.average(((mean - truth) ** 2).sum(axis=1), weights=judge.weights)
+        return -np.average(((apply_link(link, mean) - truth) ** 2).sum(axis=1), weights=judge.weights)
 
     total, counts = np.zeros(scores[0].shape), np.zeros(len(scores))
     best, best_counts = (-np.inf, -np.inf), counts
     for size in range(1, n_rounds + 1):
-        merits = np.array([_score(judge, (total + own) / size) for own in scores])
+        merits = np.array([checked_score(judge, apply_link(link, (total + own) / size)) for own in scores])
         # Scores like accuracy are flat almost everywhere, so squared error settles their ties.
         tied = {
             index: closeness((total + scores[index]) / size)
@@ -143,7 +150,7 @@ def select_greedily(scores: Sequence[FloatMatrix], judge: Judge, n_rounds: int =
     return best_counts / best_counts.sum()
 
 
-def _score(judge: Judge, scores: FloatMatrix) -> float:
+def checked_score(judge: Judge, scores: FloatMatrix) -> float:
     score = judge.score(Predictions.of_scores(scores, are_shares=judge.lesson.classes is not None))
     if not np.isfinite(score):
         raise ValueError(

@@ -38,6 +38,28 @@ def limited_to(n_threads: int | None) -> Iterator[None]:
         yield
 
 
+class _OneBlasThread:
+    """Sums by BLAS round differently on several threads. Its limit is the process's, so users are counted."""
+
+    def __init__(self) -> None:
+        self._lock, self._n_users, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_users:
+                self._undo.enter_context(_native_pools(len(sys.modules)).limit(limits=1, user_api="blas"))
+            self._n_users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_users -= 1
+            if not self._n_users:
+                self._undo.close()
+
+
+one_blas_thread = _OneBlasThread()
+
+
 @lru_cache(maxsize=1)
 def _native_pools(n_modules: int) -> ThreadpoolController:
     """Finding the libraries takes milliseconds, so it is done again only after an import."""

@@ -27,7 +27,7 @@ _ROWS_TO_FILL_THE_POOL = 20_000
 
 
 class Job(NamedTuple):
-    """A picklable call, and the unfitted estimator that does its work."""
+    """A picklable call, and the unfitted estimator that does its work: None for one that is safe on threads."""
 
     estimator: Any
     call: Callable[[], Any]
@@ -102,6 +102,8 @@ def runs_on_the_pool(estimator: Any) -> bool:
     """Whether weald's kernels do all its work, as they do for any base tree, and no cluster is waiting for it."""
     if not type(joblib.parallel.get_active_backend()[0]).__module__.startswith("joblib._parallel_backends"):
         return False
+    if estimator is None:
+        return True
     if not type(estimator).__module__.startswith("weald.") or hasattr(estimator, "final_estimator"):
         return False
     return all(

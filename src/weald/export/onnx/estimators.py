@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -14,10 +14,13 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from weald.data.schema import Schema
 from weald.data.values import quote
 from weald.estimators import forest, tree
 from weald.estimators.adaboost.classifier import AdaBoostClassifier
 from weald.estimators.adaboost.regressor import AdaBoostRegressor
+from weald.estimators.auto.as_trees import sums_of_trees
+from weald.estimators.auto.estimator import AutoEnsemble, AutoEnsembleClassifier, AutoEnsembleRegressor
 from weald.estimators.boosting import classic, histogram
 from weald.estimators.combining.bagging import BaggingClassifier, BaggingRegressor
 from weald.estimators.combining.members import label_codes
@@ -25,6 +28,7 @@ from weald.estimators.combining.voting import Voting, VotingClassifier, VotingRe
 from weald.export.onnx.graph import Graph, Name
 from weald.export.onnx.inputs import Inputs
 from weald.export.onnx.trees import tree_scores
+from weald.model.trees import Link, Trees
 
 _MOST_BYTES = 2**31 - 1
 _FEWEST_BYTES_IN_A_NODE = 20
@@ -39,12 +43,12 @@ class Answer(NamedTuple):
 
 def convert(model: Any, dtype: np.dtype[Any]) -> ModelProto:
     model, members = _thawed(model), list(_tree_models(model, ""))
-    _check_size(sum(len(member.model_.arrays.nodes) for member in members) * _FEWEST_BYTES_IN_A_NODE)
+    _check_size(sum(len(trees.arrays.nodes) for _, trees in members) * _FEWEST_BYTES_IN_A_NODE)
     graph = Graph(type(model).__name__)
-    answer = _answer(graph, Inputs(graph, [member.schema_ for member in members], dtype), model)
+    answer = _answer(graph, Inputs(graph, [schema for schema, _ in members], dtype), model)
     if is_classifier(model):
         _add_labels(graph, answer, model.classes_ if isinstance(model.classes_, list) else [model.classes_])
-    elif (n_outputs := members[0].model_.n_slots) > 1:
+    elif (n_outputs := members[0][1].n_slots) > 1:
         graph.add_output("prediction", answer.values, np.float64, [n_outputs])
     else:
         graph.add_output("prediction", graph("Squeeze", answer.values, [1]), np.float64)
@@ -64,8 +68,8 @@ def _thawed(model: Any) -> Any:
     return _thawed(model.estimator) if isinstance(model, FrozenEstimator) else model
 
 
-def _tree_models(model: Any, role: str) -> Iterator[Any]:
-    """The models that have a say, having refused by name whatever cannot be exported."""
+def _tree_models(model: Any, role: str) -> Iterator[tuple[Schema, Trees]]:
+    """The trees that have a say, having refused by name whatever cannot be exported."""
     model = _thawed(model)
     refusal = f"Cannot export {role}{type(model).__name__} to ONNX"
     if type(model) not in CONVERTERS:
@@ -78,13 +82,16 @@ def _tree_models(model: Any, role: str) -> Iterator[Any]:
         for name, member, _ in _voters(model):
             yield from _tree_models(member, f"{role}member {name!r}, ")
         return
+    if isinstance(model, AutoEnsemble):
+        yield from ((model.schema_, trees) for trees in sums_of_trees(model))
+        return
     if not hasattr(model, "model_"):
         raise TypeError(f"{refusal}, because its members are {type(model.estimator_).__name__}, not trees.")
     if not getattr(model, "init_is_constant_", True):
         raise TypeError(
             f"{refusal}, because it starts from init={type(model.init_).__name__}, not a constant."
         )
-    yield model
+    yield model.schema_, model.model_
 
 
 def _voters(vote: Any) -> list[tuple[str, Any, float]]:
@@ -102,12 +109,22 @@ def _of_trees(graph: Graph, inputs: Inputs, model: Any) -> Answer:
 
 
 def _of_booster(graph: Graph, inputs: Inputs, model: Any) -> Answer:
-    scores, link = tree_scores(graph, inputs.matrix_for(model.schema_), model.model_), model.model_.link
+    scores = tree_scores(graph, inputs.matrix_for(model.schema_), model.model_)
+    return _linked(graph, scores, model.model_.link, model)
+
+
+def _of_blend(graph: Graph, inputs: Inputs, model: Any) -> Answer:
+    members, matrix = list(sums_of_trees(model)), inputs.matrix_for(model.schema_)
+    scores = reduce(partial(graph, "Add"), [tree_scores(graph, matrix, trees) for trees in members])
+    return _linked(graph, scores, members[0].link, model)
+
+
+def _linked(graph: Graph, scores: Name, link: Link, model: Any) -> Answer:
     if not is_classifier(model):
         return Answer(graph("Exp", scores) if link == "exp" else scores)
     if link != "softmax":
         # The chances are those of a softmax over 0 and the log-odds. A lone class needs only the 0.
-        scores = graph("Mul", scores, [0.0, 1.0 if link == "logistic" else 2.0][: model.n_classes_])
+        scores = graph("Mul", scores, [0.0, 1.0 if link == "logistic" else 2.0][: len(model.classes_)])
     return Answer(graph("Softmax", scores), scores)
 
 
@@ -159,6 +176,8 @@ CONVERTERS: dict[type, Callable[[Graph, Inputs, Any], Answer]] = {
     histogram.HistGradientBoostingRegressor: _of_booster,
     VotingClassifier: _of_vote,
     VotingRegressor: _of_vote,
+    AutoEnsembleClassifier: _of_blend,
+    AutoEnsembleRegressor: _of_blend,
 }
 """By exact class, since a subclass may predict in its own way."""
 

@@ -1,0 +1,1 @@
+"""From a table to a blend of many models, within a time limit."""

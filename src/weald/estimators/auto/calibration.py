@@ -1,0 +1,35 @@
+"""Turn scores that only rank the classes into log-odds, by one scale and a shift for each class."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.optimize import minimize
+
+from weald.estimators.auto.study import Study
+from weald.model.links import apply_link
+from weald.runtime.arrays import FloatMatrix, Floats
+
+_MOST_ROWS = 10_000
+
+
+def calibrate(scores: FloatMatrix, study: Study) -> tuple[float, Floats]:
+    """From out-of-fold scores. One imagined row, of no class in particular, keeps a perfect ranking finite."""
+    rows = np.flatnonzero(~np.isnan(scores[:, 0]))
+    rows = rows[:: -(-len(rows) // _MOST_ROWS)]
+    weights = np.ones(len(rows)) if study.weights is None else study.weights[rows]
+    weights, doubt = weights / weights.sum(), 1 / (len(rows) + 1)
+    truth = (1 - doubt) * np.eye(study.n_classes)[study.lesson.answers[rows, 0]] + doubt / study.n_classes
+    middle = scores[rows].mean(axis=0)
+    spread = float((scores[rows] - middle).std()) or 1.0
+    centred = (scores[rows] - middle) / spread
+
+    def loss_and_slopes(point: Floats) -> tuple[float, Floats]:
+        chances = apply_link(study.link, point[0] * centred + point[1:])
+        errors = (weights[:, None] * (chances - truth))[:, -study.n_slots :]
+        loss = -weights @ (truth * np.log(chances + 1e-300)).sum(axis=1)
+        return loss, np.append((errors * centred).sum(), errors.sum(axis=0))
+
+    # Folds' means rank their own rows backwards, and a negative scale would learn the target from that.
+    bounds = [(0, None), *[(None, None)] * study.n_slots]
+    best = minimize(loss_and_slopes, np.append(1.0, study.baseline(rows)), jac=True, bounds=bounds).x
+    return float(best[0] / spread), best[1:] - best[0] * middle / spread
