@@ -7,7 +7,6 @@ from contextvars import ContextVar
 from functools import partial, wraps
 from numbers import Integral
 from typing import Any, ClassVar, TypeVar, cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,8 +32,6 @@ TableLike = Any
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 View = TypeVar("View")
 
-# A view must not refer to its key, or neither would ever be freed: `Trees.part` gives it a model of its own.
-_views: WeakKeyDictionary[Trees, Any] = WeakKeyDictionary()
 thread_budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
 """How many threads the ensemble at work allows each of its members."""
 
@@ -97,10 +94,8 @@ def _predict_batch(
 
 
 def view_of(model: Trees, make: Callable[[], View]) -> View:
-    """Make a view of the model once for each fit. It is kept outside the estimator, so nothing saves it."""
-    if model not in _views:
-        _views[model] = make()
-    return _views[model]
+    """An estimator's `tree_` or `estimators_`, made once for each fit."""
+    return model.derived(lambda _: make(), "view")
 
 
 def as_configured(matrix: sparse.csr_array) -> Any:

@@ -85,12 +85,15 @@ class Trees:
     def n_slots(self) -> int:
         return len(self.baseline)
 
-    def derived(self, make: Callable[[Trees], Derived]) -> Derived:
-        """`make(self)`, made once and kept outside the model, so nothing saves it. It must not hold the model."""
+    def derived(self, make: Callable[[Trees], Derived], name: str | None = None) -> Derived:
+        """`make(self)`, made once and kept outside the model, so nothing saves it. It must not hold the model.
+
+        It is known by its `name`, or else by `make` itself.
+        """
         try:
-            return _derived[self][make]
+            return _derived[self][name or make]
         except KeyError:
-            return _derived.setdefault(self, {}).setdefault(make, make(self))
+            return _derived.setdefault(self, {}).setdefault(name or make, make(self))
 
     def part(self, first: int, last: int) -> Trees:
         """The trees from `first` up to `last`, sharing this model's memory."""

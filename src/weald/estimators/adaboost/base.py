@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -110,7 +109,7 @@ class AdaBoost(MemberSequence, Combiner, Seeded):
 
     @property
     def estimators_(self) -> Sequence[Any]:
-        return self._views.members if hasattr(self, "model_") else self.members_
+        return view_of(self.model_, self._tree_members) if hasattr(self, "model_") else self.members_
 
     @property
     def feature_importances_(self) -> Floats:
@@ -181,12 +180,9 @@ class AdaBoost(MemberSequence, Combiner, Seeded):
         """The weights of the members that there are."""
         return self.estimator_weights_[self.estimator_weights_ > 0]
 
-    @property
-    def _views(self) -> _Views:
-        classes = getattr(self, "classes_", None)
-        return view_of(
-            self.model_,
-            lambda: _Views(replace(self.model_), self.schema_, self.estimator_, self.seeds_, classes),
+    def _tree_members(self) -> Sequence[SingleTree]:
+        return tree_members(
+            self.model_, self.schema_, self.estimator_, self.seeds_, getattr(self, "classes_", None)
         )
 
     def _read_for_trees(self, X: TableLike) -> Table:
@@ -218,15 +214,3 @@ class AdaBoost(MemberSequence, Combiner, Seeded):
 
     def _referee(self, answers: NDArray[Any], is_present: NDArray[np.bool_]) -> Referee:
         raise NotImplementedError
-
-
-class _Views:
-    """What is derived from the trees, once for each fit."""
-
-    def __init__(self, *source: Any) -> None:
-        self._source = source
-        self.decision_trees: Trees | None = None
-
-    @cached_property
-    def members(self) -> Sequence[SingleTree]:
-        return tree_members(*self._source)

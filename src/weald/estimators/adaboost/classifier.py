@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import has_fit_parameter
 
 from weald.estimators.adaboost.base import EPSILON, AdaBoost, Referee, Verdict
 from weald.estimators.adaboost.learners import Opinion
@@ -19,6 +19,7 @@ from weald.estimators.base import TableLike, predict_with
 from weald.estimators.combining.members import one_hot, weighted_sum
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.tree import DecisionTreeClassifier
+from weald.model.links import apply_link
 from weald.model.statistics import with_leaves_mapped
 from weald.model.trees import Trees
 from weald.runtime.arrays import FloatMatrix, Floats
@@ -44,19 +45,19 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
 
     def decision_function(self, X: TableLike) -> NDArray[np.float64]:
         """The members' mean margin for each class. For two classes, that of the second over the first."""
-        return self._squeezed(self._margins(X))
+        return self._predict(X, self._squeezed)
 
     def predict_proba(self, X: TableLike) -> FloatMatrix:
         """Rows by `classes_`."""
-        return softmax(self._logits(self._margins(X)), axis=1)
+        return self._predict(X, self._chances)
 
     def predict_log_proba(self, X: TableLike) -> FloatMatrix:
         """The logarithm of `predict_proba`."""
-        return log_softmax(self._logits(self._margins(X)), axis=1)
+        return self._predict(X, lambda margins: log_softmax(self._logits(margins), axis=1))
 
     def predict(self, X: TableLike) -> NDArray[Any]:
         """The likeliest label of each row."""
-        return self._likeliest(self.predict_proba(X))
+        return self._predict(X, self._likeliest)
 
     def staged_decision_function(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
         """`decision_function` after each member."""
@@ -64,11 +65,11 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
 
     def staged_predict_proba(self, X: TableLike) -> Iterator[FloatMatrix]:
         """`predict_proba` after each member."""
-        return (softmax(self._logits(margins), axis=1) for margins in self._staged_margins(X))
+        return map(self._chances, self._staged_margins(X))
 
     def staged_predict(self, X: TableLike) -> Iterator[NDArray[Any]]:
         """`predict` after each member."""
-        return map(self._likeliest, self.staged_predict_proba(X))
+        return map(self._likeliest, self._staged_margins(X))
 
     def _base(self) -> Any:
         return DecisionTreeClassifier(max_depth=1) if self.estimator is None else self.estimator
@@ -131,16 +132,13 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
 
     def _decision_trees(self) -> Trees:
         """The trees with margins at their leaves, whose score is the decision function."""
-        views = self._views
-        if views.decision_trees is None:
-            views.decision_trees = with_leaves_mapped(self.model_, self._margins_of)
-        return views.decision_trees
+        return self.model_.derived(lambda model: with_leaves_mapped(model, self._margins_of), "margins")
 
-    def _margins(self, X: TableLike) -> FloatMatrix:
-        check_is_fitted(self)
+    def _predict(self, X: TableLike, finish: Callable[[FloatMatrix], NDArray[Any]]) -> NDArray[Any]:
         if hasattr(self, "model_"):
-            return predict_with(self, self._decision_trees(), X)
-        return weighted_sum(map(self._margins_of, self._ask_each(X)), self._says()) / self._says().sum()
+            return predict_with(self, self._decision_trees(), X, finish)
+        margins = map(self._margins_of, self._ask_each(X))
+        return finish(weighted_sum(margins, self._says()) / self._says().sum())
 
     def _staged_margins(self, X: TableLike) -> Iterator[FloatMatrix]:
         answers, says, margins = self._ask_each(X), self._says(), np.zeros(())
@@ -156,8 +154,11 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
     def _squeezed(self, margins: FloatMatrix) -> NDArray[np.float64]:
         return margins[:, 0] if self.n_classes_ == 2 else margins
 
-    def _likeliest(self, probabilities: FloatMatrix) -> NDArray[Any]:
-        return self.classes_[probabilities.argmax(axis=1)]
+    def _chances(self, margins: FloatMatrix) -> FloatMatrix:
+        return apply_link("softmax", self._logits(margins))
+
+    def _likeliest(self, margins: FloatMatrix) -> NDArray[Any]:
+        return self.classes_[self._chances(margins).argmax(axis=1)]
 
 
 def _centred_logarithms(probabilities: FloatMatrix) -> FloatMatrix:
