@@ -137,7 +137,11 @@ def read_offsets(
 ) -> FloatMatrix | None:
     if offset is None:
         return None
-    offsets, shape = np.asarray(offset, np.float64), (n_rows, n_slots) if n_slots > 1 else (n_rows,)
+    try:
+        offsets = np.asarray(offset, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}.") from error
+    shape = (n_rows, n_slots) if n_slots > 1 else (n_rows,)
     if offsets.shape not in (shape, (n_rows, n_slots)):
         raise ValueError(f"{name} has shape {offsets.shape}, but must have shape {shape}.")
     if not np.isfinite(offsets).all():

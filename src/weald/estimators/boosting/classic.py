@@ -12,7 +12,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from weald.data.bins import Bins, bin_tables
 from weald.data.edges import MAX_BINS, learn_edges
-from weald.data.keys import Keys, plain_keys, prepare_keys
+from weald.data.keys import EXACT_ROWS, Keys, plain_keys, prepare_keys
 from weald.data.table import Table
 from weald.data.targets import read_weights
 from weald.estimators.base import TableLike, all_or_nothing
@@ -39,7 +39,6 @@ from weald.estimators.tree import DecisionTreeRegressor
 from weald.grow import losses
 from weald.grow.boosting.loop import Booster, Recipe
 from weald.grow.boosting.sheet import Lesson, MeanLosses
-from weald.grow.deep.cuts import EXACT_ROWS
 from weald.grow.deep.grower import Rules
 from weald.grow.histogram.grower import HistogramRules
 from weald.grow.losses import Loss

@@ -18,7 +18,7 @@ from weald.runtime.elementary import log
 from weald.runtime.exponential import exp
 from weald.runtime.kernel import address_of, inline, kernel
 from weald.runtime.lanes import WIDTH, Lanes, load, maximum, splat, store, total, where
-from weald.runtime.masks import chosen_by, pack, unpack
+from weald.runtime.masks import BLOCK, chosen_by, pack, unpack
 from weald.runtime.memory import aligned_empty, aligned_zeros
 from weald.runtime.struct import EMPTY, Struct
 
@@ -54,6 +54,8 @@ class _Sheet(Struct):
     parameter: float
     judging_parameter: float
     target: Floats
+    last_targets: Floats
+    """Those of the last block, padded, so that the others need no copy."""
     scores: FloatMatrix
     rows: Gradients
     training: Ints
@@ -93,7 +95,8 @@ class Sheet:
             kind=loss.kind,
             parameter=parameter,
             judging_parameter=parameter,
-            target=padded(lesson.target),
+            target=np.ascontiguousarray(lesson.target),
+            last_targets=padded(lesson.target[(n_rows - 1) & -BLOCK :]),
             scores=aligned_empty(self.rows.gradients.shape),
             rows=self.rows,
             training=self.training,
@@ -181,7 +184,10 @@ def _derive(sheet: _Sheet, start: int, stop: int) -> None:
     rows, kind, parameter, judges = sheet.rows, sheet.kind, sheet.parameter, sheet.judges
     in_bag = out_of_bag = validation = (splat(0.0, LOSS_LANES), splat(0.0, LOSS_LANES))
     for row in range(start, stop, LOSS_LANES):
-        target, loss = load(sheet.target, row, LOSS_LANES), splat(0.0, LOSS_LANES)
+        targets, place = (
+            (sheet.target, row) if row + LOSS_LANES <= len(sheet.target) else (sheet.last_targets, row & 63)
+        )
+        target, loss = load(targets, place, LOSS_LANES), splat(0.0, LOSS_LANES)
         if kind == losses.CUSTOM:
             loss = load(sheet.given_losses, row, LOSS_LANES)
         elif kind == SOFTMAX:

@@ -109,7 +109,8 @@ class HistogramGrower:
             rows=rows,
             limits=limits,
             units=state.Units(
-                count_bits=bins.n_rows.bit_length(), last_scales=np.zeros((len(rows.gradients), 3))
+                count_bits=bins.n_rows.bit_length(),
+                last_scales=np.tile([0.0, 0.0, limits.may_pack], (len(rows.gradients), 1)),
             ),
             step=state.Step(),
             tree=state.Sapling(

@@ -89,7 +89,7 @@ class Units(Struct):
     hessian_scale: float = 1.0
     weight_scale: float = 1.0
     last_scales: FloatMatrix
-    """Each slot's scales for its last tree, which nearly always suit the next."""
+    """Each slot's two scales for its last tree, and whether it packed: nearly always right for the next."""
     l1: float = 0.0
     l2: float = 0.0
     min_hessian: float = 0.0
