@@ -100,7 +100,9 @@ def _confusion(confusions: Any, classes: Any, drawn: Ints) -> Markup:
         keep_as_text([*ax.get_xticklabels(), *ax.get_yticklabels()])
 
     caption = f"All {confusions.sum():,} rows. The darker a cell, the larger its share of the true class."
-    return figure("Confusions", caption, draw, FULL, min(1.6 + 0.3 * len(names), 6.4))
+    return figure(
+        "Confusions", caption, draw, min(3.5 + 0.6 * len(names), FULL), min(1.6 + 0.3 * len(names), 6.4)
+    )
 
 
 def _curves(trial: Trial, output: Output, colours: dict[int, Any]) -> list[Markup]:

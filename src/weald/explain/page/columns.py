@@ -22,7 +22,7 @@ from weald.runtime.arrays import FloatMatrix, Ints
 _TOP, _N_REPEATS = 15, 3
 _MOST_SHUFFLED, _MOST_SHUFFLED_BLINDLY = 40, 300
 # Rows predicted for all the shuffles, at 100 trees; and rows times nodes times outputs explained.
-_ROWS_FOR_SHUFFLES, _WORK_FOR_SHAP, _CELLS_FOR_SHAP = 150_000, 10**9, 10**7
+_ROWS_FOR_SHUFFLES, _WORK_FOR_SHAP, _CELLS_FOR_SHAP = 120_000, 10**9, 10**7
 _FEWEST_ROWS, _MOST_ROWS = 200, 5_000
 _FEWEST_EXPLAINED, _MOST_EXPLAINED = 32, 600
 
@@ -53,7 +53,8 @@ def _importances(trial: Trial, height: float) -> Markup | None:
     if len(columns) > _MOST_SHUFFLED_BLINDLY:
         return note(f"{len(columns):,} columns are too many to shuffle one by one here.")
     n_repeats = _N_REPEATS if len(columns) <= _MOST_SHUFFLED else 1
-    slowness = max(sum(map(len, trees_in(trial.model))) / 100, 1)
+    # A scorer may want probabilities as well as labels.
+    slowness = max(sum(map(len, trees_in(trial.model))) / 100, 1) * (2 if trial.has_own_scoring else 1)
     sample = trial.sample(
         min(_ROWS_FOR_SHUFFLES / slowness / len(columns) / n_repeats, _MOST_ROWS), _FEWEST_ROWS
     )

@@ -27,7 +27,7 @@ from weald.explain.plots.members import error_curve, members
 from weald.model.trees import Trees
 
 # Rows times members, for each figure that asks every member.
-_ANSWERS, _FEWEST_ROWS, _MOST_ROWS_FOR_SCORERS = 2_000_000, 1_000, 20_000
+_ANSWERS, _FEWEST_ROWS, _MOST_ROWS_FOR_SCORERS = 2_000_000, 1_000, 10_000
 _MEMBERS_NAMED = 8
 
 
