@@ -224,3 +224,15 @@ def test_a_failed_fit_names_its_cause_and_keeps_the_last_model(settings, params,
     with pytest.raises((ValueError, TypeError), match=message):
         vote.set_params(**settings).fit(X, LABELS, **params)
     assert vote.estimators_ is members
+
+
+def test_members_changed_after_a_fit_never_get_each_others_weights():
+    members = [("bayes", GaussianNB()), ("near", KNeighborsClassifier()), ("prior", DummyClassifier())]
+    vote = weald.VotingClassifier(members, voting="soft", weights=[1, 2, 3]).fit(X, LABELS)
+    before = vote.predict_proba(X)
+    assert_array_equal(vote.set_params(near="drop").predict_proba(X), before)
+    assert_array_equal(vote.set_params(estimators=members[::-1], weights=[3, 2, 1]).predict_proba(X), before)
+    with pytest.raises(ValueError, match="'prior' are no longer in estimators"):
+        vote.set_params(estimators=members[:2], weights=[1, 2]).predict(X)
+    with pytest.raises(ValueError, match="'greedy' was set after the last fit"):
+        vote.set_params(weights="greedy").predict(X)

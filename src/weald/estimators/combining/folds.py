@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from weald.estimators.bag_plans import read_groups
 from weald.estimators.combining.combiner import Lesson
@@ -45,7 +46,7 @@ def make_splits(cv: Any, lesson: Lesson, groups: Any = None) -> list[Split]:
     """The rows to fit on and to predict. A number of folds keeps groups whole, and classes in proportion."""
     n_rows, has_labels = len(lesson.y), lesson.classes is not None
     y = squeeze_output(lesson.answers)
-    if groups is not None and (cv is None or isinstance(cv, Integral)):
+    if groups is not None and is_count(cv):
         groups = read_groups(groups, n_rows)
         cv = (StratifiedGroupKFold if has_labels and y.ndim == 1 else GroupKFold)(cv or 5)
     splits: list[Split] = []
@@ -65,7 +66,22 @@ def make_splits(cv: Any, lesson: Lesson, groups: Any = None) -> list[Split]:
         splits.append((train, test))
     if not splits:
         raise ValueError(f"cv={cv!r:.80} gives no splits. A generator can be used only once: pass a list.")
+    if groups is not None and not get_routing_for_object(cv).consumes("split", ["groups"]):
+        _check_groups_are_whole(splits, read_groups(groups, n_rows))
     return splits
+
+
+def is_count(cv: Any) -> bool:
+    return cv is None or isinstance(cv, Integral)
+
+
+def _check_groups_are_whole(splits: Sequence[Split], groups: Any) -> None:
+    for index, (train, test) in enumerate(splits):
+        if n_cut := len(np.intersect1d(groups[train], groups[test])):
+            raise ValueError(
+                f"Split {index} of cv has {n_cut} of the groups among both its training and its test rows. "
+                "Use a number of folds or a group splitter such as GroupKFold, or fit without groups."
+            )
 
 
 def fit_on_rows(candidate: Candidate, lesson: Lesson, rows: Rows | None, columns: Rows | None = None) -> Any:

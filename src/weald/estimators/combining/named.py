@@ -17,6 +17,7 @@ from sklearn.utils.metadata_routing import (
 from weald.data.targets import read_weights
 from weald.data.values import quote
 from weald.estimators.combining.combiner import Combiner, is_routing
+from weald.estimators.combining.folds import is_count
 from weald.estimators.parameters import parameter, with_parameters
 from weald.estimators.sklearn_private import VisualBlock
 
@@ -111,9 +112,17 @@ class NamedEnsemble(TransformerMixin, Combiner):
             params["sample_weight"] = read_weights(params["sample_weight"], n_rows)
         if not is_routing():
             return {name: passed_on(member, params) for name, member in self._active()}, params.get("groups")
+        # A number of folds has no splitter to request the groups for it.
+        groups = params.get("groups") if is_count(self.cv) and splits_by_group(self) else None
+        if groups is not None and not self.get_metadata_routing().consumes("fit", ["groups"]):
+            params = {name: value for name, value in params.items() if name != "groups"}
         routed = process_routing(self, "fit", **params)
-        groups = routed["cv"]["split"].get("groups") if params and hasattr(self.cv, "get_n_splits") else None
-        return {name: dict(routed[name]["fit"]) for name, _ in self._active()}, groups
+        if params and hasattr(self.cv, "get_n_splits"):
+            groups = routed["cv"]["split"].get("groups")
+        return {
+            name: passed_on(member, {"groups": groups}) | dict(routed[name]["fit"])
+            for name, member in self._active()
+        }, groups
 
     def _sk_visual_block_(self) -> Any:
         names, members = zip(*self.estimators, strict=True)
@@ -133,11 +142,16 @@ def check_kind(role: str, estimator: Any, must_classify: bool | None) -> None:
         raise ValueError(f"{role} ({type(estimator).__name__}) should be a {kind}.")
 
 
+def splits_by_group(estimator: Any) -> bool:
+    """Whether it is one of weald's that fits on some rows and learns from its predictions for the others."""
+    return getattr(estimator, "_splits_by_group", False)
+
+
 def passed_on(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
     """Weights go to every estimator, groups to those with folds of their own, and the rest on request."""
     wanted = {"sample_weight"}
     if is_routing():
         wanted |= get_routing_for_object(estimator).consumes("fit", params)
-    elif getattr(estimator, "_splits_by_group", False):
+    if splits_by_group(estimator):
         wanted.add("groups")
     return {name: value for name, value in params.items() if name in wanted and value is not None}

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
@@ -21,7 +22,7 @@ from weald.estimators.combining.budget import budget_of, limited_to
 from weald.estimators.combining.combiner import Lesson, read_lesson
 from weald.estimators.combining.folds import Candidate, fit_with_folds, make_splits
 from weald.estimators.combining.members import as_columns, ask_member, is_frozen, one_hot, weighted_sum
-from weald.estimators.combining.named import NamedEnsemble, is_dropped
+from weald.estimators.combining.named import NamedEnsemble, splits_by_group
 from weald.estimators.combining.scoring import Scoring, read_scorer
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.sklearn_private import check_feature_names_in
@@ -97,7 +98,13 @@ class Voting(NamedEnsemble):
     def weights_(self) -> Floats:
         # Given weights are read afresh, so that others can be tried without fitting again.
         check_is_fitted(self)
-        return self.learned_weights_ if isinstance(self.weights, str) else self._given_weights()
+        if not isinstance(self.weights, str):
+            return self._given_weights()
+        if not hasattr(self, "learned_weights_"):
+            raise NotFittedError(
+                f"weights={self.weights!r} was set after the last fit. Fit again to learn them."
+            )
+        return self.learned_weights_
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """The names of the columns of `transform`."""
@@ -115,20 +122,25 @@ class Voting(NamedEnsemble):
 
     @property
     def _splits_by_group(self) -> bool:
-        inner = (getattr(member, "_splits_by_group", False) for member in self._readers())
-        return isinstance(self.weights, str) or any(inner)
+        return isinstance(self.weights, str) or any(map(splits_by_group, self._readers()))
 
     def _admit(self, members: list[tuple[str, Any]], lesson: Lesson) -> Lesson:
         return lesson
 
     def _given_weights(self) -> Floats:
-        given = np.ones(len(self.estimators)) if self.weights is None else np.asarray(self.weights)
+        """Matched by name to the members of the last fit, whatever has been dropped or moved since."""
+        if self.weights is None:
+            return np.ones(len(self.member_names_))
+        given = np.asarray(self.weights)
         if given.shape != (len(self.estimators),):
             raise ValueError(
                 f"Number of `estimators` and weights must be equal, but there are {len(self.estimators)} "
                 f"estimators and weights has shape {given.shape}."
             )
-        weights = given[[not is_dropped(member) for _, member in self.estimators]].astype(np.float64)
+        by_name = dict(zip(self.named_estimators, given.tolist(), strict=True))
+        if gone := [name for name in self.member_names_ if name not in by_name]:
+            raise NotFittedError(f"The fitted members {quote(gone)} are no longer in estimators. Fit again.")
+        weights = np.array([by_name[name] for name in self.member_names_], np.float64)
         lowest = -np.inf if self._method == "predict" else 0
         if not (np.isfinite(weights).all() and weights.sum() > 0 and weights.min() >= lowest):
             raise ValueError(
