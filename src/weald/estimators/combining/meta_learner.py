@@ -18,7 +18,8 @@ from sklearn.utils.validation import check_is_fitted
 from weald.estimators.base import TableLike
 from weald.estimators.combining.budget import budget_of, limited_to
 from weald.estimators.combining.combiner import Combiner, Lesson, is_routing
-from weald.estimators.combining.members import Rows, ask_member, blaming, fit_member, take_params, take_rows
+from weald.estimators.combining.folds import Candidate, fit_on_rows
+from weald.estimators.combining.members import Rows, ask_member, blaming, take_params, take_rows
 from weald.estimators.combining.named import check_kind, passed_on
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.sklearn_private import HasMethods, check_feature_names_in
@@ -117,8 +118,18 @@ class Stack(TransformerMixin, Combiner):
         self.oof_predictions_[slice(None) if rows is None else rows] = predictions = np.hstack(answers)
         table = self._join(predictions, take_rows(lesson.X, rows) if self.passthrough else None)
         params = take_params(passed_on(final, params), rows, len(lesson.y))
+        taught = Lesson(table, take_rows(lesson.y, rows), take_rows(lesson.answers, rows), lesson.classes)
         with limited_to(budget_of(self.n_jobs)):
-            self.final_estimator_ = fit_member(FINAL, final, table, take_rows(lesson.y, rows), **params)
+            self.final_estimator_ = fit_on_rows(
+                Candidate(FINAL, final, params), taught, np.arange(len(taught.y))
+            )
+
+    def _learn_columns(self, X: TableLike) -> None:
+        super()._learn_columns(X)
+        if self.passthrough and not hasattr(self, "n_features_in_"):
+            raise ValueError(
+                "passthrough=True needs a table of columns, but X has one dimension. Set it to False."
+            )
 
     def _meta_table(self, X: TableLike) -> TableLike:
         X = self._read_table(X)
