@@ -25,7 +25,7 @@ from weald.estimators.base import (
     threads_for,
     view_of,
 )
-from weald.estimators.base_trees import as_own_tree
+from weald.estimators.base_trees import as_own_tree, read_for_trees
 from weald.estimators.combining.combiner import Combiner
 from weald.estimators.combining.members import ask_member
 from weald.estimators.combining.named import check_kind
@@ -133,17 +133,8 @@ class AdaBoost(MemberSequence, Combiner, Seeded):
     def _boost_trees(
         self, tree: SingleTree, X: TableLike, y: ArrayLike, sample_weight: Any, seeds: Ints
     ) -> None:
-        reader = clone(tree)
-        table = reader._learn_table(X)
-        weights = read_weights(sample_weight, table.n_rows)
-        examples = reader._read_answers(table, y, None if weights is None else np.sign(weights), warn=True)
-        if examples.answers.shape[1] > 1:
-            raise ValueError(f"y should be a 1d array, but its shape is {examples.answers.shape}.")
-        self.schema_: Schema = reader.schema_
-        self.n_features_in_ = table.n_columns
-        for name in ("classes_", "feature_names_in_"):
-            if hasattr(reader, name):
-                setattr(self, name, getattr(reader, name))
+        self.schema_: Schema
+        reader, examples, weights = read_for_trees(self, tree, X, y, sample_weight)
         resamples, n_threads = not is_classifier(self), threads_for(self.n_jobs)
         learner = TreeLearner(reader, examples, seeds, resamples=resamples, n_threads=n_threads)
         self._boost(learner, examples.answers[:, 0], weights, seeds)
