@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_iris, load_wine
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -175,3 +176,25 @@ def test_bad_settings_are_explained(settings, message):
     with pytest.raises(ValueError, match=message):
         bagging.fit(X, LABELS)
     assert not [name for name in vars(bagging) if name.endswith("_")]
+
+
+@pytest.mark.parametrize("base", [weald.DecisionTreeClassifier(max_depth=1), GaussianNB()])
+def test_settings_changed_after_a_fit_wait_for_the_next(base):
+    model = weald.BaggingClassifier(base, combine="oob_weighted").fit(X, LABELS)
+    before = model.predict_proba(X)
+    model.set_params(combine="mean", estimator=RidgeClassifier())
+    assert_array_equal(model.predict_proba(X), before)
+    assert not hasattr(model, "decision_function")
+
+
+def test_a_frozen_base_has_no_out_of_bag_score():
+    frozen = FrozenEstimator(KNeighborsClassifier(1).fit(X, LABELS))
+    with pytest.raises(ValueError, match=r"frozen estimator.*drop oob_score=True"):
+        weald.BaggingClassifier(frozen, oob_score=True).fit(X, LABELS)
+
+
+def test_metadata_routed_to_a_tree_reaches_it():
+    with sklearn.config_context(enable_metadata_routing=True):
+        tree = sklearn.tree.DecisionTreeClassifier().set_fit_request(sample_weight="trust")
+        model = weald.BaggingClassifier(tree, 3).fit(X, LABELS, trust=1.0 * (LABELS == "barolo"))
+        assert set(model.predict(X)) == {"barolo"}

@@ -134,3 +134,12 @@ def test_rows_in_every_bag_have_no_score(make):
 def test_impossible_bags_are_explained(settings, arguments, message):
     with pytest.raises(ValueError, match=message):
         weald.RandomForestClassifier(3, **settings).fit(X, **{"y": Y} | arguments)
+
+
+@every_ensemble
+def test_a_warm_start_cannot_score_by_groups_that_earlier_members_cut(make):
+    groups, settings = np.arange(len(Y)) % 30, {"n_estimators": 25, "oob_score": True, "warm_start": True}
+    with pytest.raises(ValueError, match="other groups or none"):
+        make(**settings).fit(X, Y).set_params(n_estimators=26).fit(X, Y, groups=groups)
+    model = make(**settings).fit(X, Y, groups=groups).set_params(n_estimators=26).fit(X, Y, groups=groups)
+    assert len(model) == 26

@@ -22,6 +22,7 @@ from sklearn.model_selection import (
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, LinearSVC
 
 import weald
@@ -210,3 +211,64 @@ def test_bootstrap_stacking_takes_a_splitter_and_a_class_of_one_row():
     assert stack.score(*DIABETES) > 0.4
     rare = weald.BootstrapStackingClassifier(n_estimators=2, random_state=0).fit(X[:101], LABELS[:101])
     assert rare.transform(X).shape == (150, 6) and rare.predict_proba(X).shape == (150, 3)
+
+
+def memorising_stack(**settings):
+    return weald.StackingClassifier([("near", KNeighborsClassifier(1))], **settings)
+
+
+@pytest.mark.parametrize("wrap", [lambda stack: stack, make_pipeline], ids=["alone", "in a pipeline"])
+def test_a_row_drawn_twice_does_not_leak_in_a_bagged_stack(wrap):
+    rng = np.random.default_rng(0)
+    table, y = rng.normal(size=(600, 3)), rng.integers(2, size=600)
+    base = wrap(memorising_stack(cv=KFold(shuffle=True, random_state=0)))
+    bagging = weald.BaggingClassifier(base, 2, random_state=0).fit(table, y)
+    for member in bagging:
+        stack = member[-1] if hasattr(member, "steps") else member
+        assert stack.final_estimator_.coef_[0, 0] < 0.6
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("outer", ["none", "bagging", "vote", "stack"])
+def test_groups_reach_the_folds_of_an_inner_stack(outer, routing):
+    rng = np.random.default_rng(0)
+    groups = rng.permutation(600) % 200
+    table, y = rng.normal(size=(200, 3))[groups], rng.integers(2, size=200)[groups]
+    model = {
+        "none": memorising_stack(),
+        "bagging": weald.BaggingClassifier(memorising_stack(), 1, random_state=0),
+        "vote": weald.VotingClassifier([("inner", memorising_stack())]),
+        "stack": weald.StackingClassifier([("inner", memorising_stack())], cv=GroupKFold(2)),
+    }[outer]
+    with sklearn.config_context(enable_metadata_routing=routing):
+        model.fit(table, y, groups=groups)
+    stack = model if outer == "none" else model.estimators_[0]
+    assert stack.final_estimator_.coef_[0, 0] < 1
+
+
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
+def test_a_splitter_that_cuts_groups_is_refused():
+    with pytest.raises(ValueError, match="Split 0 of cv has 10 of the groups among both"):
+        memorising_stack(cv=KFold()).fit(X, LABELS, groups=np.arange(150) % 10)
+    whole = memorising_stack(cv=KFold()).fit(X, LABELS, groups=np.arange(150) // 10)
+    assert not np.isnan(whole.oof_predictions_).any()
+
+
+def test_one_class_gives_the_constant():
+    stack = memorising_stack().fit(X, ["only"] * 150)
+    assert_array_equal(stack.predict(X[:2]), ["only", "only"])
+    assert_array_equal(stack.predict_proba(X[:2]), [[1], [1]])
+
+
+def test_passthrough_needs_columns():
+    with pytest.raises(ValueError, match="passthrough=True needs a table"):
+        memorising_stack(passthrough=True).fit(["some words"] * 150, LABELS)
+
+
+def test_xgboost_takes_any_labels_as_the_final_estimator_and_in_a_search():
+    booster = pytest.importorskip("xgboost").XGBClassifier(n_estimators=2, n_jobs=1)
+    search = sklearn.model_selection.GridSearchCV(booster, {"max_depth": [2]}, cv=2)
+    stack = weald.StackingClassifier([("search", search)], booster, cv=2).fit(X, LABELS)
+    assert stack.score(X, LABELS) > 0.9
+    assert stack.named_estimators_.search.best_params_ == {"max_depth": 2}
+    assert stack.final_estimator_.feature_importances_.shape == (3,)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,6 +72,11 @@ class Bagged(Ensemble):
                 raise ValueError(
                     f"Out-of-bag scores need the rows that the members were fitted on, but some were fitted on "
                     f"{earlier.n_rows} rows and X has {plan.n_rows}. Drop {wish} to warm start on other rows."
+                )
+            if plan.groups is not None and not np.array_equal(plan.groups, cast(Any, earlier.groups)):
+                raise ValueError(
+                    "Out-of-bag scores by group need members that drew those groups whole, but the last fit had "
+                    f"other groups or none. Set warm_start=False, or drop {wish}."
                 )
 
     def _judge(self, data: Any, answers: NDArray[Any], weights: Floats | None, plan: BagPlan) -> None:

@@ -61,6 +61,7 @@ _KINDS: dict[str, Test] = {
     "n_features_in_": _count_from(0, MAX_COLUMNS),
     "feature_names_in_": lambda value: is_array(value, "O", None),
     "algorithm_": lambda value: value in ("SAMME", "SAMME.R"),
+    "combine_": lambda value: value in ("mean", "majority", "oob_weighted"),
     "init_": lambda value: _is_estimator(value) or value == "zero",
     "member_names_": _list_of(_is(str)),
     "member_widths_": _list_of(_count_from(1)),

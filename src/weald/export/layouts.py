@@ -83,7 +83,7 @@ ESTIMATORS = {
     "AdaBoostClassifier": Layout(AdaBoostClassifier, f"{_ADABOOST} classes_ algorithm_", _COLUMNS, _BOOSTED),
     "AdaBoostRegressor": Layout(AdaBoostRegressor, _ADABOOST, _COLUMNS, _BOOSTED),
     "BaggingClassifier": Layout(
-        bagging.BaggingClassifier, f"{_BAGGING} {_VOTES}", f"{_COLUMNS} {_OOB_LABELS}", _BAGGED
+        bagging.BaggingClassifier, f"{_BAGGING} {_VOTES} combine_", f"{_COLUMNS} {_OOB_LABELS}", _BAGGED
     ),
     "BaggingRegressor": Layout(bagging.BaggingRegressor, _BAGGING, f"{_COLUMNS} {_OOB_NUMBERS}", _BAGGED),
     "VotingClassifier": Layout(voting.VotingClassifier, f"{_NAMED} classes_", f"{_COLUMNS} learned_weights_"),

@@ -23,6 +23,7 @@ from weald.estimators.combining.members import (
     take_params,
     take_rows,
 )
+from weald.estimators.combining.named import splits_by_group
 from weald.runtime.arrays import FloatMatrix, Floats
 
 _SECONDS_WORTH_A_WORKER = 0.1
@@ -33,6 +34,11 @@ def takes_weights(estimator: Any) -> bool:
     if is_routing():
         return bool(get_routing_for_object(estimator).consumes("fit", ["sample_weight"]))
     return has_fit_parameter(estimator, "sample_weight")
+
+
+def has_folds(estimator: Any) -> bool:
+    """Whether it is or holds a stack or the like, which would be tested on copies of its training rows."""
+    return any(map(splits_by_group, [estimator, *estimator.get_params(deep=True).values()]))
 
 
 def fit_on_bag(

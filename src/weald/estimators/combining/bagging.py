@@ -15,13 +15,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from weald.data.targets import read_weights
-from weald.estimators.bag_plans import leaves_rows_out, presence, weighing
+from weald.estimators.bag_plans import leaves_rows_out, weighing
 from weald.estimators.bagged import Bagged, BaggedClassifier, BaggedRegressor
 from weald.estimators.base import TableLike, all_or_nothing, predict_with, view_of
-from weald.estimators.base_trees import as_own_tree
+from weald.estimators.base_trees import as_own_tree, read_for_trees
 from weald.estimators.combining.bag_members import (
     ask_on_bag,
     fit_on_bag,
+    has_folds,
     is_quick,
     largest_batch,
     rows_given,
@@ -29,14 +30,14 @@ from weald.estimators.combining.bag_members import (
 )
 from weald.estimators.combining.combiner import Combiner, Lesson, is_routing, read_lesson
 from weald.estimators.combining.folds import Candidate
-from weald.estimators.combining.members import Rows, count_rows, is_pairwise, weighted_sum
-from weald.estimators.combining.named import check_kind
+from weald.estimators.combining.members import Rows, count_rows, is_frozen, is_pairwise, weighted_sum
+from weald.estimators.combining.named import check_kind, passed_on
 from weald.estimators.combining.workers import count_workers, in_order, runs_on_the_pool
 from weald.estimators.growth import count_features
 from weald.estimators.out_of_bag import Answers, mean_of_answers, rows_left_out
 from weald.estimators.parameters import FRACTION, count_from, parameter, with_parameters
 from weald.estimators.sklearn_private import HasMethods
-from weald.estimators.supervised import Examples, squeeze_output
+from weald.estimators.supervised import squeeze_output
 from weald.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 from weald.grow.bags import Bag, BagPlan, MemberBags, draw_columns
 from weald.grow.forest import Forest
@@ -92,13 +93,19 @@ class Bagging(Combiner, Bagged, OneBase):
         """Fit the members. Weights are the rows' chances of being drawn. With `groups`, whole groups are."""
         base, params = self._base(), self._route("fit", "fit", fit_params)
         check_kind("The estimator", base, is_classifier(self) or None)
-        tree = as_own_tree(base) if is_classifier(base) == is_classifier(self) else None
+        if (wish := self._wish_for_rows_left_out()) and is_frozen(base):
+            raise ValueError(
+                f"A frozen estimator may have seen the rows that are out of bag. Unfreeze it, or drop {wish}."
+            )
+        # The forest engine has no use for routed metadata, so a tree that asks for some is fitted as any member.
+        tree = as_own_tree(base) if is_classifier(base) == is_classifier(self) and not params else None
         if hasattr(self, "bags_") and hasattr(self, "model_") != (tree is not None):
             raise ValueError(
                 f"warm_start=True cannot add {type(base).__name__} members to the {type(self.estimator_).__name__} "
                 "ones of the last fit. Set warm_start=False."
             )
         if tree is None:
+            params |= passed_on(base, {"groups": groups})
             self._fit_members(Candidate("", base, params), X, y, sample_weight, groups)
         else:
             self._grow_trees(tree, X, y, sample_weight, groups)
@@ -166,7 +173,9 @@ class Bagging(Combiner, Bagged, OneBase):
     def _grow_trees(
         self, tree: SingleTree, X: TableLike, y: ArrayLike, sample_weight: Any, groups: Any
     ) -> None:
-        reader, examples, weights = self._read_for_trees(tree, X, y, sample_weight)
+        reader, examples, weights = read_for_trees(
+            self, tree, X, y, sample_weight, multi_output=not is_classifier(self)
+        )
         # The tree's class weights scale the draws of a row, where sample weights are its chances.
         by_class = None if getattr(tree, "class_weight", None) is None else examples.weights
         if by_class is not None and not by_class.all():
@@ -183,24 +192,6 @@ class Bagging(Combiner, Bagged, OneBase):
         self._add_trees(forest, examples.table, tree)
         self._judge(examples.table, examples.answers, weights, plan)
 
-    def _read_for_trees(
-        self, tree: SingleTree, X: TableLike, y: ArrayLike, sample_weight: Any
-    ) -> tuple[SingleTree, Examples, Floats | None]:
-        """A copy of the tree reads the data. In a warm start, it does so as the first fit did."""
-        reader = clone(tree)
-        kept = ("schema_", "classes_", "model_")
-        reader.__dict__.update({name: vars(self)[name] for name in kept if name in vars(self)})
-        table = reader._learn_table(X)
-        weights = read_weights(sample_weight, table.n_rows)
-        examples = reader._read_answers(table, y, presence(weights), warn=True)
-        if is_classifier(self) and examples.answers.shape[1] > 1:
-            raise ValueError(f"y should be a 1d array, but its shape is {examples.answers.shape}.")
-        self.__dict__.update({name: vars(reader)[name] for name in kept if name in vars(reader)})
-        self.n_features_in_ = table.n_columns
-        if self.schema_.names is not None:
-            self.feature_names_in_ = self.schema_.names
-        return reader, examples, weights
-
     def _fit_members(
         self, base: Candidate, X: TableLike, y: ArrayLike, sample_weight: Any, groups: Any
     ) -> None:
@@ -209,9 +200,15 @@ class Bagging(Combiner, Bagged, OneBase):
         plan, carried = self._plan(lesson.answers, weights, groups)
         seeds, members = self._new_seeds(), list(getattr(self, "members_", []))
         bag, weighs = Bag.following(plan), takes_weights(base.estimator)
+        repeats_would_leak = not weighs and has_folds(base.estimator)
+
+        def draw(seed: int) -> tuple[Rows, Rows]:
+            rows, counts = bag.draw(seed)
+            return rows.copy(), np.ones_like(counts) if repeats_would_leak else counts.copy()
+
         if is_pairwise(base.estimator):
             self._check_square(len(lesson.y))
-            self._keep_columns(rows_given(*bag.draw(seed), weighs) for seed in seeds)
+            self._keep_columns(rows_given(*draw(seed), weighs) for seed in seeds)
         else:
             self._draw_columns(seeds)
         calls = (
@@ -220,7 +217,7 @@ class Bagging(Combiner, Bagged, OneBase):
                 base._replace(name=index),
                 lesson,
                 seed,
-                *map(np.copy, bag.draw(seed)),
+                *draw(seed),
                 columns=self._columns_of(index),
                 carried=carried,
                 weighs=weighs,
@@ -299,7 +296,11 @@ class BaggingClassifier(ClassifierMixin, Bagging, BaggedClassifier):
     """Copies of a classifier, each fitted on its own draw of the rows and columns."""
 
     _default_tree = DecisionTreeClassifier
-    _attributes: ClassVar = {"classes_": "The labels in order.", "n_classes_": "How many there are."}
+    _attributes: ClassVar = {
+        "classes_": "The labels in order.",
+        "n_classes_": "How many there are.",
+        "combine_": "The rule of the last fit, which predictions follow.",
+    }
 
     @property
     def n_classes_(self) -> int:
@@ -319,7 +320,7 @@ class BaggingClassifier(ClassifierMixin, Bagging, BaggedClassifier):
         with np.errstate(divide="ignore"):
             return np.log(self._shares(X, "predict_log_proba", params))
 
-    @available_if(lambda self: self.combine == "mean" and hasattr(self._base(), "decision_function"))
+    @available_if(lambda self: self._averages("decision_function"))
     def decision_function(self, X: TableLike, **params: Any) -> FloatMatrix:
         """The mean of the members' decision functions, if they have one and do not vote."""
         params = self._route("decision_function", "decision_function", params)
@@ -331,14 +332,20 @@ class BaggingClassifier(ClassifierMixin, Bagging, BaggedClassifier):
         )
 
     def _question(self) -> str:
-        return "predict_proba" if self.combine == "mean" else "vote"
+        return "predict_proba" if getattr(self, "combine_", self.combine) == "mean" else "vote"
+
+    def _averages(self, method: str) -> bool:
+        """Whether the members have the method and do not vote. A fit settles both."""
+        return self._question() != "vote" and hasattr(getattr(self, "estimator_", self._base()), method)
 
     def _member_method(self) -> str:
-        return (
-            "predict_proba"
-            if self.combine == "mean" and hasattr(self._base(), "predict_proba")
-            else "predict"
-        )
+        return "predict_proba" if self._averages("predict_proba") else "predict"
+
+    def _weigh_members(
+        self, data: Any, answers: NDArray[Any], weights: Floats | None, plan: BagPlan
+    ) -> FloatMatrix | None:
+        self.combine_ = self.combine
+        return super()._weigh_members(data, answers, weights, plan)
 
     def _out_of_bag_votes(self, data: Any) -> Answers:
         if not isinstance(data, Lesson):
