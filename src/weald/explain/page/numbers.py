@@ -59,8 +59,7 @@ def residuals(trial: Trial, output: Output) -> Markup:
         low, high = np.quantile(errors, [0.005, 0.995])
         ax.hist(
             errors,
-            _N_BINS,
-            (low, high),
+            np.linspace(low, high if high > low else low + 1, _N_BINS).tolist(),
             color=GREEN,
             histtype="stepfilled",
         )
