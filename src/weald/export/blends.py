@@ -106,9 +106,10 @@ def _count_outputs(model: Any, n_inputs: int) -> int | None:
     layers: Any = ()
     if isinstance(model, Network) and _is_filled(model.slopes) and _is_filled(model.intercepts):
         layers = zip(model.slopes, model.intercepts, strict=True)
-    elif isinstance(model, Kernel) and is_array(model.metric, "f", n_inputs, None):
-        if is_array(model.centres, "f", None, model.metric.shape[1]):
-            layers, n_inputs = [(model.coefficients, model.intercepts)], len(model.centres)
+    elif isinstance(model, Kernel) and is_array(model.metric, "f", n_inputs, n_inputs):
+        if not is_array(model.centres, "f", None, n_inputs):
+            return None
+        layers, n_inputs = [(model.coefficients, model.intercepts)], len(model.centres)
     for matrix, intercepts in layers:
         if not (is_array(matrix, "f", n_inputs, None) and is_array(intercepts, "f", matrix.shape[1])):
             return None

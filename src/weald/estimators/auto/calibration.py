@@ -1,4 +1,4 @@
-"""Turn scores that only rank the classes into log-odds, by one scale and a shift for each class."""
+"""Put a member's scores on the scale of the others, by its out-of-fold rows."""
 
 from __future__ import annotations
 
@@ -13,10 +13,14 @@ _MOST_ROWS = 10_000
 
 
 def calibrate(scores: FloatMatrix, study: Study) -> tuple[float, Floats]:
-    """From out-of-fold scores. One imagined row, of no class in particular, keeps a perfect ranking finite."""
+    """A scale, and for classes a shift for each."""
     rows = np.flatnonzero(~np.isnan(scores[:, 0]))
     rows = rows[:: -(-len(rows) // _MOST_ROWS)]
     weights = np.ones(len(rows)) if study.weights is None else study.weights[rows]
+    if not study.n_classes:
+        # The exponential of a mean logarithm falls short of the mean.
+        return float(weights @ study.target[rows] / (weights @ scores[rows, 0])), np.zeros(1)
+    # One imagined row, of no class in particular, keeps a perfect ranking finite.
     weights, doubt = weights / weights.sum(), 1 / (len(rows) + 1)
     truth = (1 - doubt) * np.eye(study.n_classes)[study.lesson.answers[rows, 0]] + doubt / study.n_classes
     middle = scores[rows].mean(axis=0)

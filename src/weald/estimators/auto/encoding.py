@@ -21,8 +21,7 @@ MOST_INDICATORS = 48
 N_RAMPS = 6
 _FEWEST_ROWS_INDICATED = 3
 _N_KNOTS = 33
-# Each level's statistic is taken as if this many average rows had joined it.
-_PRIOR_ROWS = 5.0
+_PRIOR_ROWS = 0.5, 50.0
 
 
 class Curve(NamedTuple):
@@ -158,19 +157,30 @@ def learn_statistics(
         levels = np.nan_to_num(table.column(source), nan=n_levels).astype(np.intp)
         for outcome in outcomes.T:
             surplus = outcome - np.average(outcome[rows], weights=weights[rows])
-            means = _level_means(levels[rows], surplus[rows], weights[rows], n_levels)
+            prior = _count_prior_rows(levels[rows], surplus[rows], weights[rows])
+            means = _level_means(levels[rows], surplus[rows], weights[rows], n_levels, prior)
             curves.append(Curve(source, np.arange(float(n_levels)), means[:-1], means[-1]))
             columns.append(column := means[levels])
             column[rows] = 0.0
             for known, asked in inner_splits:
-                means = _level_means(levels[known], surplus[known], weights[known], n_levels)
+                means = _level_means(levels[known], surplus[known], weights[known], n_levels, prior)
                 column[asked] = means[levels[asked]]
     kept = np.setdiff1d(np.arange(table.n_columns), [] if keeps_sources else sources)
     encoding = Encoding.of(curves, kept)
     return encoding, encoding.beside_kept(table, columns)
 
 
-def _level_means(levels: Ints, surplus: Floats, weights: Floats, n_levels: int) -> Floats:
-    """The last is that of missing values."""
+def _level_means(levels: Ints, surplus: Floats, weights: Floats, n_levels: int, prior: float) -> Floats:
+    """As if `prior` average rows had joined each level. The last is that of missing values."""
     totals = np.bincount(levels, surplus * weights, n_levels + 1)
-    return totals / (np.bincount(levels, weights, n_levels + 1) + _PRIOR_ROWS)
+    return totals / (np.bincount(levels, weights, n_levels + 1) + prior)
+
+
+def _count_prior_rows(levels: Ints, surplus: Floats, weights: Floats) -> float:
+    """The variance within levels over that between them: the less they differ, the less a few rows prove."""
+    sizes, totals = np.bincount(levels, weights), np.bincount(levels, surplus * weights)
+    sizes, totals = sizes[sizes > 0], totals[sizes > 0]
+    explained = (totals**2 / sizes).sum()
+    within = (weights @ surplus**2 - explained) / max(len(levels) - len(sizes), 1)
+    between = (explained - (len(sizes) - 1) * within) / sizes.sum()
+    return float(np.clip(within / between if between > 0 else np.inf, *_PRIOR_ROWS))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -41,6 +41,9 @@ class Cost(NamedTuple):
 class Recipe:
     name: str
 
+    overshoot: ClassVar = 1.0
+    """How far the bag goes, against the stage that is best for one model."""
+
     @property
     def estimator(self) -> Any:
         """The user's estimator that does the work, if it is not weald's."""
@@ -57,7 +60,7 @@ class Recipe:
         return False
 
     def needs_calibration(self, study: Study) -> bool:
-        """Whether its scores only rank the classes, so that out-of-fold rows must turn them into log-odds."""
+        """Whether out-of-fold rows must set the scale of its scores, as when they only rank the classes."""
         return False
 
     def cost(self, study: Study, n_stages: int | None = None) -> Cost:

@@ -24,7 +24,7 @@ from weald.runtime.arrays import Floats
 from weald.runtime.memory import memory_limit
 from weald.runtime.progress import Advance
 
-PATIENCE = 10
+PATIENCE = 8
 """The search ends when this many members in a row have not helped."""
 # Of the whole time: what one member should take, and what choosing the blend may.
 _SHARE_FOR_A_MEMBER, _SHARE_FOR_SELECTION = 0.3, 0.15
@@ -184,5 +184,5 @@ class Search:
         if recipe.estimator is None and (guess := recipe.cost(self._study, trial.mean_stages).seconds):
             self._pace[type(recipe)] = trial.fold_seconds / guess
         if isinstance(recipe, Booster):
-            distance = recipe.rate * trial.best_stages / recipe.slowness
+            distance = recipe.rate * trial.best_stages / (recipe.slowness * recipe.overshoot)
             self._distance = math.sqrt(distance * (self._distance or distance))

@@ -13,7 +13,7 @@ from weald.estimators.combining.scoring import Scoring
 from weald.model.links import apply_link
 from weald.runtime.arrays import FloatMatrix, Floats
 
-N_ROUNDS = 20
+N_ROUNDS = 16
 _MOST_ROWS = 50_000
 _SHARES_TRIED = (0.1, 0.25, 0.5, 1.0)
 # A member has helped if it takes this share off the blend's loss.

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from weald.estimators.auto.encoding import MOST_INDICATORS, N_RAMPS, Shape
-from weald.estimators.auto.fitted import Kernel, Matrix, Network, Term, Terms, distances
+from weald.estimators.auto.fitted import Kernel, Matrix, Network, Output, Term, Terms, distances
 from weald.estimators.auto.recipe import Cost, Path, Recipe, Task, follow
 from weald.estimators.auto.study import Study
 from weald.estimators.combining.members import Rows
@@ -29,16 +29,17 @@ _LOG_ODDS_IF_ABSENT = -10.0
 class _Fold:
     """The rows of one fold as a matrix, with outcomes of mean 0 and spread 1."""
 
-    def __init__(self, study: Study, shape: Shape, fold: int, rows: Rows | None = None) -> None:
-        (train, self._test), matrix = study.split(fold), study.matrix(shape)
+    def __init__(self, study: Study, recipe: _Smooth, fold: int, rows: Rows | None = None) -> None:
+        (train, self._test), matrix = study.split(fold), study.matrix(recipe.shape)
         rows = train if rows is None else rows
-        self._study, self._design, self._held_out = study, study.design(shape), matrix[self._test]
+        self._study, self._design, self._held_out = study, study.design(recipe.shape), matrix[self._test]
         self.matrix, self.weights, self.codes = (
             matrix[rows],
             study.weights_of(rows),
             study.lesson.answers[rows, 0],
         )
-        outcomes = study.outcomes[rows]
+        self._takes_logs = recipe.takes_logs
+        outcomes = np.log(study.outcomes[rows]) if recipe.takes_logs else study.outcomes[rows]
         self.mean = np.average(outcomes, axis=0, weights=self.weights)
         self.spread = float((outcomes - self.mean).std()) or 1.0
         self.outcomes = ((outcomes - self.mean) / self.spread).astype(np.float32)
@@ -54,7 +55,7 @@ class _Fold:
             return terms, 0.0
         scores, outcomes = model(self._held_out), self._study.outcomes[self._test]
         if by_squares or not self._study.n_classes:
-            losses = ((scores - outcomes) ** 2).sum(axis=1)
+            losses = (((np.exp(scores) if self._takes_logs else scores) - outcomes) ** 2).sum(axis=1)
         else:
             totals = logsumexp(scores, axis=1) if scores.shape[1] > 1 else np.logaddexp(0, scores[:, 0])
             losses = totals - (scores * outcomes).sum(axis=1)
@@ -64,9 +65,18 @@ class _Fold:
 @dataclass(frozen=True)
 class _Smooth(Recipe):
     shape: Shape = "straight"
+    takes_logs: bool = False
+    """Learn the logarithm of a positive target, whose causes tend to multiply."""
 
     def suits(self, study: Study) -> bool:
-        return self._width(study) <= _WIDEST_DESIGN
+        has_logs = not study.n_classes and study.target.min() > 0
+        return self._width(study) <= _WIDEST_DESIGN and (has_logs or not self.takes_logs)
+
+    def output(self, study: Study) -> Output:
+        return "logarithms" if self.takes_logs else "scores"
+
+    def needs_calibration(self, study: Study) -> bool:
+        return self.takes_logs
 
     def _width(self, study: Study) -> int:
         """About how many columns the design will have."""
@@ -93,12 +103,12 @@ class Linear(_Smooth):
         return self._cost(study, (n_stages or 5) * seconds)
 
     def fit(self, study: Study, task: Task) -> Path:
-        fold = _Fold(study, self.shape, task.fold)
+        fold = _Fold(study, self, task.fold)
         return follow(map(fold.judged, self._networks(study, fold, self._PENALTIES)), task, patience=1)
 
     def fit_once(self, study: Study, fold: int) -> Term:
         """One model, for a booster to start from."""
-        (network,) = self._networks(study, _Fold(study, self.shape, fold), [self._FIRST_GUESS])
+        (network,) = self._networks(study, _Fold(study, self, fold), [self._FIRST_GUESS])
         return Term(network, study.design(self.shape))
 
     def _networks(self, study: Study, fold: _Fold, penalties: Any) -> Iterator[Network]:
@@ -137,7 +147,7 @@ class KernelMachine(_Smooth):
     _PENALTIES: ClassVar = (1.0, 0.2, 0.04, 0.004)
 
     def needs_calibration(self, study: Study) -> bool:
-        return bool(study.n_classes)
+        return self.takes_logs or bool(study.n_classes)
 
     def cost(self, study: Study, n_stages: int | None = None) -> Cost:
         def solving(n_rows: int) -> float:
@@ -156,7 +166,7 @@ class KernelMachine(_Smooth):
 
     def fit(self, study: Study, task: Task) -> Path:
         rows = np.random.default_rng(task.seed).permutation(study.split(task.fold)[0])[: self.n_centres]
-        fold = _Fold(study, self.shape, task.fold, rows)
+        fold = _Fold(study, self, task.fold, rows)
         metric = self._learn_metric(fold)
         centres = fold.matrix @ metric
         likeness = np.exp(-distances(centres, centres))
@@ -215,7 +225,7 @@ class Perceptron(_Smooth):
         return self._cost(study, n_steps * (250e-6 + n_weights * (8e-9 + self._batch(study) * 0.1e-9)))
 
     def fit(self, study: Study, task: Task) -> Path:
-        fold = _Fold(study, self.shape, task.fold)
+        fold = _Fold(study, self, task.fold)
         return follow(map(fold.judged, self._networks(study, fold, task.seed)), task, patience=5)
 
     def _batch(self, study: Study) -> int:

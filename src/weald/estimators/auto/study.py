@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from weald.data.bins import Bins, bin_tables
-from weald.data.edges import learn_edges
+from weald.data.edges import MAX_BINS, learn_edges
 from weald.data.table import Table
 from weald.estimators.auto.encoding import Encoding, Shape, learn_design, learn_statistics
 from weald.estimators.auto.fitted import Matrix, link_for
@@ -25,7 +25,7 @@ from weald.runtime.arrays import FloatMatrix, Floats, Ints
 
 Prepared = TypeVar("Prepared")
 Categories = Literal["sets", "statistics", "both"]
-"""Trees split categories into sets, read target statistics in their place, or do both where levels are many."""
+"""What trees make of a category of many levels: splits into sets, target statistics in its place, or both."""
 
 EVERY_ROW = -1
 """The fold that fits on all rows and holds none out."""
@@ -97,7 +97,7 @@ class Study:
         """The columns that get target statistics."""
         if categories == "sets" or self.n_classes > _MOST_CLASSES_WITH_STATISTICS or len(self.splits) < 2:
             return np.arange(0)
-        return np.flatnonzero(self.table.n_levels >= (_MANY_LEVELS if categories == "both" else 3))
+        return np.flatnonzero(self.table.n_levels >= _MANY_LEVELS)
 
     def for_trees(self, categories: Categories, fold: int) -> tuple[Encoding | None, Table]:
         if not len(sources := self.summarised(categories)):
@@ -111,11 +111,11 @@ class Study:
 
         return self._once((categories, fold), summarise)
 
-    def bins(self, categories: Categories, fold: int, max_bins: int) -> Bins:
+    def bins(self, categories: Categories, fold: int) -> Bins:
         (encoding, table), n_threads = self.for_trees(categories, fold), threads_for(None)
         return self._once(
-            (encoding, max_bins),
-            lambda: bin_tables(learn_edges(table, max_bins, n_threads), [table], n_threads),
+            ("bins", encoding),
+            lambda: bin_tables(learn_edges(table, MAX_BINS, n_threads), [table], n_threads),
         )
 
     def design(self, shape: Shape) -> Encoding:

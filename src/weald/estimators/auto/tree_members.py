@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from weald.data.edges import MAX_BINS
 from weald.data.table import Table
 from weald.estimators.auto.fitted import Output, Term, Terms
 from weald.estimators.auto.recipe import Cost, Path, Recipe, Task
@@ -70,9 +69,8 @@ class Booster(Recipe):
     leaf_rows: int = 20
     l2: float = 1.0
     row_share: float = 0.8
-    column_share: float = 1.0
+    column_share: float = 0.5
     random_cuts: bool = False
-    max_bins: int = MAX_BINS
     categories: Categories = "sets"
     power: float | None = None
     """Boost the logarithm of a positive target, under the Tweedie loss of this power."""
@@ -80,6 +78,9 @@ class Booster(Recipe):
     """Correct this model, whose slopes trees could only imitate in steps."""
     distance: float = 20.0
     """The rate times the rounds that an ordinary booster is expected to need on this table."""
+
+    # Averaging the folds removes much of the noise that later rounds add.
+    overshoot: ClassVar = 1.25
 
     def suits(self, study: Study) -> bool:
         if self.power and (study.n_classes or study.target.min() < 0 or not np.median(study.target) > 0):
@@ -128,13 +129,13 @@ class Booster(Recipe):
 
         booster.run(range(task.n_stages or _MOST_ROUNDS), watch)
         trees = booster.model()
-        trees = replace(trees, baseline=trees.baseline + math.log(unit))
+        trees = replace(trees, baseline=trees.baseline + (0 if start else math.log(unit)))
         encoding = study.for_trees(self.categories, task.fold)[0]
         return Path(_Rounds(Term(trees, encoding), (start,) if start else ()), held_out)
 
     def _last_round(self, best: float) -> float:
         """A fold goes on well past its own best round, since the other folds have a say."""
-        return 1.2 * best + 2 / self.rate
+        return self.overshoot * best + 2 / self.rate
 
     def _prepare(self, study: Study, task: Task, start: Term | None) -> tuple[loop.Booster, float]:
         """The booster, and the unit of its target: under a log link, hessians would grow with the target."""
@@ -145,8 +146,9 @@ class Booster(Recipe):
         baseline, offsets = study.baseline(train), None
         if self.power:
             loss, unit, baseline = Loss(losses.TWEEDIE, "exp", power=self.power), baseline[0], np.zeros(1)
-        elif self.start and start:
-            baseline, offsets = np.zeros(study.n_slots), start.model(study.matrix(self.start.shape))
+        if self.start and start:
+            offsets = start.model(study.matrix(self.start.shape)) - math.log(unit)
+            baseline = np.zeros(study.n_slots)
         rules = HistogramRules(
             max_leaves=self.leaves,
             max_depth=self.depth,
@@ -159,7 +161,7 @@ class Booster(Recipe):
         )
         recipe = loop.Recipe(loss, rules, self.rate, self.row_share, task.seed, judges=True)
         lesson = Lesson(study.target / unit, study.weights, *masks)
-        bins = study.bins(self.categories, task.fold, self.max_bins)
+        bins = study.bins(self.categories, task.fold)
         return loop.Booster(bins, lesson, recipe, baseline, threads_for(None), offsets), unit
 
 

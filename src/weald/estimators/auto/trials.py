@@ -114,7 +114,8 @@ class Trainer:
     def _bag_up(self, trial: Trial, paths: dict[int, Path]) -> None:
         study, recipe, output = self.study, trial.recipe, trial.recipe.output(self.study)
         splits = [study.splits[fold] for fold in paths]
-        trial.best_stages = 1 + best_stage(list(paths.values()), [len(test) for _, test in splits])
+        best = best_stage(list(paths.values()), [len(test) for _, test in splits])
+        trial.best_stages = 1 + int(best * recipe.overshoot)
         trial.mean_stages = round(np.mean([len(path.stages) for path in paths.values()]))
         folds: list[Terms] = [
             path.stages[min(trial.best_stages, len(path.stages)) - 1] for path in paths.values()
