@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import narwhals as nw
@@ -29,6 +30,7 @@ def unwrap(data: Any) -> tuple[Cells, list[Any] | None]:
         return data, data.columns
     if sparse.issparse(data):
         return data, None
+    refuse_partitioned(data)
     if (arrow := libraries.get_pyarrow()) and isinstance(data, arrow.RecordBatch):
         return unwrap(arrow.table(data))
     frame = nw.from_native(data, pass_through=True)
@@ -37,6 +39,24 @@ def unwrap(data: Any) -> tuple[Cells, list[Any] | None]:
     if isinstance(frame, nw.DataFrame):
         return unwrap(frame.to_polars() if frame.implementation.is_polars() else frame.to_arrow())
     return _to_numpy(data), None
+
+
+def is_partitioned(data: Any) -> bool:
+    """Whether it is a Dask collection."""
+    return _comes_from_dask(data.__class__)
+
+
+@lru_cache(maxsize=64)
+def _comes_from_dask(kind: type) -> bool:
+    return any(base.__module__.startswith("dask.") for base in kind.__mro__)
+
+
+def refuse_partitioned(data: Any) -> None:
+    if is_partitioned(data):
+        raise TypeError(
+            f"This takes no Dask collection, and would have to gather the rows of the {type(data).__name__} "
+            "that it was given. Call .compute() if they fit this machine, or work partition by partition."
+        )
 
 
 def _to_numpy(data: Any) -> NDArray[Any]:

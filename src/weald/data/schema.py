@@ -91,7 +91,7 @@ class Schema:
         """Check X against the training table and encode it alike. `owner` names the estimator in messages."""
         if self.is_ready(X):
             return Table(X, self._n_levels)
-        cells, names = _open(X)
+        cells, names = open_table(X)
         if self.checks_names and names != self.column_names:
             report_names(names, self.column_names, owner)
         if cells.shape[1] != self.n_columns:
@@ -175,18 +175,36 @@ class Schema:
 
 def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[Schema, Table]:
     """Find out what the columns of X hold, and encode them."""
-    cells, names = _open(X)
-    n_columns = cells.shape[1]
+    cells, names = open_table(X)
+    _, chosen = _read_choice(categorical_features, cells.shape[1], names)
+    if not chosen and (matrix := as_matrix(cells)) is not None:
+        return Schema(cells.shape[1], names), Table(matrix)
+    schema, columns = learn_columns(_dense_columns(cells), names, categorical_features)
+    encoded = [
+        encode(column, schema._codes[index]) if isinstance(column, Distinct) else column.cells
+        for index, column in enumerate(columns)
+    ]
+    return schema, Table(encoded, schema._n_levels)
+
+
+def _read_choice(
+    categorical_features: Any, n_columns: int, names: tuple[str, ...] | None
+) -> tuple[bool, set[int]]:
+    """Whether categories are to be inferred, and otherwise which columns they are."""
     if names and len(set(names)) < n_columns:
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise ValueError(f"X has several columns named {quote(repeated)}. Rename or drop them.")
     infers = isinstance(categorical_features, str) and categorical_features == "from_dtype"
-    chosen = set() if infers else chosen_columns(categorical_features, n_columns, names)
-    if not chosen and (matrix := as_matrix(cells)) is not None:
-        return Schema(n_columns, names), Table(matrix)
+    return infers, set() if infers else chosen_columns(categorical_features, n_columns, names)
 
+
+def learn_columns(
+    given: list[Column], names: tuple[str, ...] | None, categorical_features: Any
+) -> tuple[Schema, list[Numbers | Distinct]]:
+    """The schema of columns of any lengths, and what each holds."""
+    infers, chosen = _read_choice(categorical_features, len(given), names)
     kinds, categories, columns = {}, {}, []
-    for index, column in enumerate(_dense_columns(cells)):
+    for index, column in enumerate(given):
         name = _describe(index, names)
         found: Numbers | Distinct
         if index in chosen or (infers and has_category_dtype(column)):
@@ -204,12 +222,7 @@ def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[Sche
         if found.kinds != {"numbers"} and (found.kinds or index in categories):
             kinds[index] = tuple(sorted(found.kinds))
         columns.append(found)
-    schema = Schema(n_columns, names, kinds, categories)
-    encoded = [
-        encode(column, schema._codes[index]) if isinstance(column, Distinct) else column.cells
-        for index, column in enumerate(columns)
-    ]
-    return schema, Table(encoded, schema._n_levels)
+    return Schema(len(given), names, kinds, categories), columns
 
 
 def _infer(column: Column, name: str) -> Numbers | Distinct:
@@ -227,7 +240,7 @@ def _read_numbers(column: Column, name: str, advice: str) -> Numbers:
     return read_vector(column) or parse_numbers(read_distinct(column, name), name, advice)
 
 
-def _open(X: Any) -> tuple[Cells, tuple[str, ...] | None]:
+def open_table(X: Any) -> tuple[Cells, tuple[str, ...] | None]:
     """The cells of X, checked to be a table that is not empty, and its column names."""
     cells, labels = unwrap(X)
     shape = cells.shape

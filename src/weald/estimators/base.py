@@ -8,6 +8,7 @@ from functools import partial, wraps
 from numbers import Integral
 from typing import Any, ClassVar, TypeVar, cast
 
+import joblib
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -16,6 +17,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from weald.data.containers import is_partitioned, refuse_partitioned
 from weald.data.schema import Schema, learn_schema
 from weald.data.table import Table
 from weald.estimators.parameters import one_of, parameter, with_parameters
@@ -52,12 +54,38 @@ def all_or_nothing(fit: Fit) -> Fit:
             if not getattr(self, "warm_start", False):
                 for name in filter(_is_fitted_attribute, before):
                     delattr(self, name)
+            if any(map(is_partitioned, (*arguments, *keywords.values()))):
+                from weald.estimators.partitioned import fit_on_partitions
+
+                return fit_on_partitions(self, fit, arguments, keywords)
             return fit(self, *arguments, **keywords)
         except BaseException:
             self.__dict__ = before
             raise
 
     return cast(Fit, checked_fit)
+
+
+def by_partition(method: Fit) -> Fit:
+    """Give a Dask collection a lazy array, from a method that takes each row of X by itself."""
+
+    @wraps(method)
+    def lazy_method(self: Any, X: TableLike, *arguments: Any, **keywords: Any) -> Any:
+        if not is_partitioned(X):
+            return method(self, X, *arguments, **keywords)
+        from weald.distributed.prediction import answer_lazily
+
+        for argument in (*arguments, *keywords.values()):
+            refuse_partitioned(argument)
+        return answer_lazily(lambda block: lazy_method(self, block, *arguments, **keywords), X)
+
+    return cast(Fit, lazy_method)
+
+
+def joblib_cluster() -> Any:
+    """The client of joblib's Dask backend, if that is the one in use."""
+    backend = joblib.parallel.get_active_backend()[0]
+    return backend.client if type(backend).__name__ == "DaskDistributedBackend" else None
 
 
 def _is_fitted_attribute(name: str) -> bool:
@@ -81,6 +109,10 @@ def predict_with(
     """Read X by an estimator's schema, and `finish` the model's scores for it."""
     if estimator.schema_.is_ready(X) and len(X) <= FEW_ROWS:
         return finish(score_few_rows(model, X))
+    if is_partitioned(X):
+        from weald.distributed.prediction import answer_lazily
+
+        return answer_lazily(partial(predict_with, estimator, model, finish=finish), X)  # type: ignore[return-value]
     return in_batches(partial(_predict_batch, estimator, model, finish), X, model.n_slots)
 
 

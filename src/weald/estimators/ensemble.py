@@ -18,12 +18,13 @@ from weald.estimators.base import (
     TreeEstimator,
     as_configured,
     draw_seeds,
+    joblib_cluster,
     threads_for,
 )
 from weald.estimators.parameters import count_from, parameter, with_parameters
 from weald.estimators.tree import SingleTree
 from weald.estimators.views import Members
-from weald.grow.bags import MemberBags
+from weald.grow.bags import BagPlan, MemberBags
 from weald.grow.forest import Forest, grow_forest, prepare_for
 from weald.model.statistics import with_impurities_stored
 from weald.model.trees import NODES, Trees
@@ -91,9 +92,15 @@ class Ensemble(MemberSequence, Threaded, Seeded):
             return
         n_threads = threads_for(self.n_jobs)
         with progress(type(self).__name__, len(forest.seeds), self.verbose) as advance:
-            trees = self._finish_trees(
-                grow_forest(forest, prepare_for(forest, table, n_threads), n_threads, advance)
-            )
+            if client := joblib_cluster():
+                from weald.distributed.members import grow_forest_on
+
+                trees = grow_forest_on(client, forest, table, advance)
+            else:
+                trees = grow_forest(forest, prepare_for(forest, table, n_threads), n_threads, advance)
+        self._keep_trees(self._finish_trees(trees), forest.plan, forest.seeds, template)
+
+    def _keep_trees(self, trees: Trees, plan: BagPlan, seeds: Ints, template: SingleTree) -> None:
         bags = MemberBags()
         self.model_: Trees
         if hasattr(self, "bags_"):
@@ -105,7 +112,7 @@ class Ensemble(MemberSequence, Threaded, Seeded):
             trees, bags = earlier.followed_by(trees), self.bags_
         self.model_ = trees
         self.estimator_: Any = template
-        self.bags_: MemberBags = bags.followed_by(forest.plan, forest.seeds)
+        self.bags_: MemberBags = bags.followed_by(plan, seeds)
 
     def _finish_trees(self, trees: Trees) -> Trees:
         return trees

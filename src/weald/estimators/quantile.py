@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from weald.estimators.bag_plans import leaves_rows_out
-from weald.estimators.base import TableLike
+from weald.estimators.base import TableLike, by_partition
 from weald.estimators.forest import ForestRegressor
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.quantile_leaves import calibrate_levels, fill_leaves, uncalibrated_levels
@@ -43,6 +43,7 @@ class QuantileForest(ForestRegressor):
         "oob_prediction_": "Out-of-bag predictions of the mean, which oob_score_ judges.",
     }
 
+    @by_partition
     def predict(self, X: TableLike, quantiles: ArrayLike | str | None = None) -> NDArray[np.float64]:
         """Rows by `quantiles`, or a number for each row if that is a number or 'mean'.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -148,7 +149,9 @@ class Classifier(ClassifierMixin, Supervised):
 
     def _by_output(self, scores: FloatMatrix) -> Any:
         widths = self.model_.output_widths
-        return scores if len(widths) == 1 else np.split(scores, np.cumsum(widths[:-1]), axis=1)
+        if len(widths) == 1:
+            return scores
+        return [scores[:, start:stop] for start, stop in pairwise(np.cumsum((0, *widths)))]
 
     def _labels(self, scores: FloatMatrix) -> NDArray[Any]:
         if not isinstance(self.classes_, list):

@@ -15,7 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from weald.estimators.adaboost.base import EPSILON, AdaBoost, Referee, Verdict
 from weald.estimators.adaboost.learners import Opinion
-from weald.estimators.base import TableLike, predict_with
+from weald.estimators.base import TableLike, by_partition, predict_with
 from weald.estimators.combining.members import one_hot, weighted_sum
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.tree import DecisionTreeClassifier
@@ -134,6 +134,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
         """The trees with margins at their leaves, whose score is the decision function."""
         return self.model_.derived(lambda model: with_leaves_mapped(model, self._margins_of), "margins")
 
+    @by_partition
     def _predict(self, X: TableLike, finish: Callable[[FloatMatrix], NDArray[Any]]) -> NDArray[Any]:
         if hasattr(self, "model_"):
             return predict_with(self, self._decision_trees(), X, finish)

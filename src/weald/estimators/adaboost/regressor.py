@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from weald.estimators.adaboost.base import AdaBoost, Referee, Verdict
 from weald.estimators.adaboost.learners import Opinion
-from weald.estimators.base import TableLike, predict_with
+from weald.estimators.base import TableLike, by_partition, predict_with
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.tree import DecisionTreeRegressor
 from weald.predict.scores import weighted_medians
@@ -39,6 +39,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
 
     _combine = "median"
 
+    @by_partition
     def predict(self, X: TableLike) -> Floats:
         """The members' weighted median for each row."""
         check_is_fitted(self)

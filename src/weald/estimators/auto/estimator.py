@@ -28,7 +28,7 @@ from weald.estimators.auto.search import Search
 from weald.estimators.auto.study import Study
 from weald.estimators.auto.trials import Trainer
 from weald.estimators.auto.user_members import UserMember
-from weald.estimators.base import TableLike, Threaded, TreeEstimator, all_or_nothing, draw_seeds
+from weald.estimators.base import TableLike, Threaded, TreeEstimator, all_or_nothing, by_partition, draw_seeds
 from weald.estimators.combining.budget import budget_of, limited_to, one_blas_thread
 from weald.estimators.combining.combiner import read_lesson
 from weald.estimators.combining.members import Rows, as_indexable, is_frozen, weighted_sum
@@ -205,6 +205,7 @@ class AutoEnsemble(Threaded, TreeEstimator):
     def _predictions(self, scores: FloatMatrix) -> NDArray[np.float64]:
         raise NotImplementedError
 
+    @by_partition
     def _predict(self, X: TableLike, finish: Callable[[FloatMatrix], NDArray[Any]]) -> NDArray[Any]:
         check_is_fitted(self)
         with one_blas_thread:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from weald.data.targets import read_weights
 from weald.estimators.bag_plans import leaves_rows_out, weighing
 from weald.estimators.bagged import Bagged, BaggedClassifier, BaggedRegressor
-from weald.estimators.base import TableLike, all_or_nothing, predict_with, view_of
+from weald.estimators.base import TableLike, all_or_nothing, by_partition, predict_with, view_of
 from weald.estimators.base_trees import as_own_tree, read_for_trees
 from weald.estimators.combining.bag_members import (
     ask_on_bag,
@@ -306,21 +306,25 @@ class BaggingClassifier(ClassifierMixin, Bagging, BaggedClassifier):
     def n_classes_(self) -> int:
         return len(self.classes_)
 
+    @by_partition
     def predict(self, X: TableLike, **params: Any) -> NDArray[Any]:
         """The likeliest label of each row."""
         likeliest = self._shares(X, "predict", params).argmax(axis=1)
         return self.classes_[likeliest]
 
+    @by_partition
     def predict_proba(self, X: TableLike, **params: Any) -> FloatMatrix:
         """Rows by `classes_`. Members without probabilities give all to the label that they predict."""
         return self._shares(X, "predict_proba", params)
 
+    @by_partition
     def predict_log_proba(self, X: TableLike, **params: Any) -> FloatMatrix:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self._shares(X, "predict_log_proba", params))
 
     @available_if(lambda self: self._averages("decision_function"))
+    @by_partition
     def decision_function(self, X: TableLike, **params: Any) -> FloatMatrix:
         """The mean of the members' decision functions, if they have one and do not vote."""
         params = self._route("decision_function", "decision_function", params)
@@ -359,6 +363,7 @@ class BaggingRegressor(RegressorMixin, Bagging, BaggedRegressor):
 
     _default_tree = DecisionTreeRegressor
 
+    @by_partition
     def predict(self, X: TableLike, **params: Any) -> NDArray[np.float64]:
         """A number for each row, with a column for each output if there are several."""
         return squeeze_output(self._scores(X, "predict", self._route("predict", "predict", params)))

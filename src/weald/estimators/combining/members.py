@@ -16,7 +16,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
-from weald.data.containers import unwrap
+from weald.data.containers import refuse_partitioned, unwrap
 from weald.data.values import quote
 from weald.estimators.base import TableLike
 from weald.estimators.combining.budget import curbed, curbed_copy
@@ -81,6 +81,7 @@ def is_pairwise(member: Any) -> bool:
 
 def as_indexable(X: TableLike) -> TableLike:
     """X in a form whose rows can be taken. Frames, arrays and lists of documents stay as they are."""
+    refuse_partitioned(X)
     if sparse.issparse(X):
         return X if X.format in ("csr", "csc") else X.tocsr()
     if hasattr(X, "shape") and hasattr(X, "__getitem__"):

@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from weald.estimators.base import TableLike
+from weald.estimators.base import TableLike, by_partition
 from weald.estimators.combining.budget import budget_of, limited_to
 from weald.estimators.combining.combiner import Combiner, Lesson, is_routing
 from weald.estimators.combining.folds import Candidate, fit_on_rows
@@ -58,6 +58,7 @@ class Stack(TransformerMixin, Combiner):
         "of members that had not seen the row. NaN for a row that was never predicted.",
     }
 
+    @by_partition
     def transform(self, X: TableLike) -> TableLike:
         """The table that the final estimator reads: the members' predictions, and X under `passthrough`."""
         return self._meta_table(X)
@@ -69,6 +70,7 @@ class Stack(TransformerMixin, Combiner):
         return np.array([*self._prediction_names(), *(passed if self.passthrough else ())], object)
 
     @available_if(_final_has("predict"))
+    @by_partition
     def predict(self, X: TableLike, **predict_params: Any) -> Any:
         """What the final estimator predicts. `predict_params`, such as `return_std`, go to it."""
         if is_routing():
@@ -196,11 +198,13 @@ class StackClassifier(ClassifierMixin, Stack):
     _attributes: ClassVar = {"classes_": "The labels in order; a list of them if rows have several."}
 
     @available_if(_final_has("predict_proba"))
+    @by_partition
     def predict_proba(self, X: TableLike) -> FloatMatrix:
         """Rows by `classes_`. If rows have several labels, the probability of each."""
         return self._ask_final(X, "predict_proba")
 
     @available_if(_final_has("decision_function"))
+    @by_partition
     def decision_function(self, X: TableLike) -> FloatMatrix:
         """The final estimator's decision function."""
         return squeeze_output(self._ask_final(X, "decision_function"))

@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from weald.data.values import quote
-from weald.estimators.base import TableLike, all_or_nothing
+from weald.estimators.base import TableLike, all_or_nothing, by_partition
 from weald.estimators.combining.blending import learn_weights
 from weald.estimators.combining.budget import budget_of, limited_to
 from weald.estimators.combining.combiner import Lesson, read_lesson
@@ -245,16 +245,19 @@ class VotingClassifier(ClassifierMixin, Voting):
     def le_(self) -> LabelEncoder:
         return LabelEncoder().fit(self.classes_)
 
+    @by_partition
     def predict(self, X: TableLike) -> NDArray[Any]:
         """The label that wins the vote."""
         winners = self._total(X).argmax(axis=1)
         return self.classes_[winners]
 
     @available_if(lambda self: self.voting != "hard")
+    @by_partition
     def predict_proba(self, X: TableLike) -> FloatMatrix:
         """The weighted mean of the members' probabilities. Only a soft vote has it."""
         return self._total(X) / self.weights_.sum()
 
+    @by_partition
     def transform(self, X: TableLike) -> NDArray[Any]:
         """Each member's probabilities, or in a hard vote its label, as a position in `classes_`."""
         if self.voting == "hard":
@@ -314,10 +317,12 @@ def _with_classes_of(name: str, known: NDArray[Any], classes: NDArray[Any]) -> N
 class VotingRegressor(RegressorMixin, Voting):
     """The weighted mean of the members' predictions."""
 
+    @by_partition
     def predict(self, X: TableLike) -> Floats:
         """The weighted mean of the members' predictions."""
         return self._total(X)[:, 0] / self.weights_.sum()
 
+    @by_partition
     def transform(self, X: TableLike) -> FloatMatrix:
         """Rows by members: what each predicts."""
         return np.hstack(list(self._ask(self._read_table(X), "predict")))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,7 +15,7 @@ import joblib
 from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
-from weald.estimators.base import thread_budget, threads_for
+from weald.estimators.base import joblib_cluster, thread_budget, threads_for
 from weald.estimators.base_trees import as_own_tree
 from weald.estimators.combining.budget import budget_of, limited_to
 from weald.runtime.pool import map_tasks, raise_if_cancelled
@@ -56,6 +57,10 @@ def in_order(
     Calls that take equally long are best sent in large batches, which pickle the table once.
     """
     budget, n_workers = budget_of(n_jobs), count_workers(n_jobs)
+    if n_calls > 1 and (client := joblib_cluster()):
+        from weald.distributed.members import run_calls
+
+        return run_calls(client, calls, partial(_call_on_worker, get_config()))
     if min(n_workers, n_calls) <= 1:
         return (_call_all([call], budget)[0] for call in calls)
     share = budget and max(budget // min(n_workers, n_calls), 1)
@@ -78,6 +83,11 @@ def _call_all(calls: list[Callable[[], Result]], n_threads: int | None) -> list[
     raise_if_cancelled()
     with limited_to(n_threads):
         return [call() for call in calls]
+
+
+def _call_on_worker(settings: dict[str, Any], call: Callable[[], Result]) -> Result:
+    with config_context(**settings):
+        return _call_all([call], 1)[0]
 
 
 def _on_the_pool(jobs: Sequence[Job], n_jobs: int | None, n_rows: int, advance: Advance) -> list[Any]:
