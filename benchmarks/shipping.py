@@ -88,6 +88,8 @@ def files(folder: Path) -> None:
 
 
 def workers(folder: Path) -> None:
+    # Compiling takes memory too, so one worker goes ahead and does it.
+    start_worker(kept(folder, "flights"), 10_000, "mmap=True").communicate()
     print(f"| each of {N_WORKERS} workers | private memory |\n|---|---|")
     for mode in ("no model", "mmap=False", "mmap=True"):
         running = [start_worker(kept(folder, "flights"), 10_000, mode) for _ in range(N_WORKERS)]

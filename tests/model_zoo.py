@@ -114,6 +114,8 @@ RECIPES = {
     ),
     "bootstrap_stack_classifier": (own("BootstrapStackingClassifier"), "frame flag"),
     "bootstrap_stack_regressor": (own("BootstrapStackingRegressor"), "matrix number"),
+    "auto_classifier": (own("AutoEnsembleClassifier", None, max_members=2, cv=2), "matrix flag"),
+    "auto_regressor": (own("AutoEnsembleRegressor", None, max_members=2, cv=2), "frame number"),
 }
 
 

@@ -69,6 +69,7 @@ class Parts:
         self.fields = {
             key: each["fields"] for each in self.document["objects"] if (key := each.get("record"))
         }
+        self.borrowed = next((each["state"] for each in self.document["objects"] if "borrowed" in each), None)
         self.trees = self.fields["Trees"]
         self.nodes = self.tensors[self.trees["nodes"]["nodes"]["array"]].view(NODE)[:, 0]
 
@@ -133,6 +134,11 @@ FLAWS = [
     ("quantile_forest", "rise to the whole", lambda parts: put(parts.array("leaf_entries_"), -1, 1)),
     ("quantile_forest", "divide up their targets", lambda parts: put(parts.array("leaf_starts_"), 3, -1)),
     ("quantile_forest", "levels_ do not rise", lambda parts: put(parts.array("levels_"), (0, 9), np.nan)),
+    (
+        "stack_classifier",
+        "slopes for each class",
+        lambda parts: parts.borrowed["classes_"].update(items=["|O", [1], ["a"]]),
+    ),
     ("hard_vote", "counted differently", lambda parts: parts.state["estimators_"].pop()),
 ]
 

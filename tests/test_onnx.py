@@ -23,6 +23,7 @@ REFUSED = {
     "adaboost_of_forests": "members are ExtraTreesRegressor",
     "bagging_of_lines": "members are LogisticRegression",
     **{name: "QuantileRegressor" for name in RECIPES if "quantile" in name},
+    **{name: "no sums of trees" for name in RECIPES if "auto" in name},
     **{name: "Stacking" for name in RECIPES if "stack" in name},
 }
 FAMILIES = ["DecisionTree", "RandomForest", "ExtraTrees", "Bagging", "AdaBoost", "GradientBoosting"]
@@ -68,7 +69,7 @@ def test_every_model_agrees_or_is_refused_by_name(name):
     if name not in REFUSED:
         assert_agrees(fitted(name), new_rows(name, 1000))
         return assert_agrees(fitted(name), new_rows(name, 1))
-    with pytest.raises(TypeError, match=REFUSED[name]):
+    with pytest.raises((TypeError, ValueError), match=REFUSED[name]):
         weald.to_onnx(fitted(name))
 
 
