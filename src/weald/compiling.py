@@ -9,15 +9,20 @@ from typing import Any
 
 from weald.runtime.cache import KernelCache
 from weald.runtime.kernel import address_of
+from weald.runtime.progress import progress
 
 
-def warm_up() -> None:
+def warm_up(verbose: int = 0) -> None:
     """Compile every kernel into the cache on disk, so that no later fit, load or prediction waits for one.
 
     Run it once while building a container image. Kernels that the cache already holds are only read.
+    With `verbose` above 0, it shows a progress bar.
     """
-    for routine in all_kernels():
-        address_of(routine)
+    kernels = list(all_kernels())
+    with progress("Kernels", len(kernels), verbose) as advance:
+        for routine in kernels:
+            address_of(routine)
+            advance(1)
 
 
 def all_kernels() -> Iterator[Callable[..., Any]]:

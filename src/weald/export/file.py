@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from weald.export.layouts import UPGRADES, current_version
 from weald.export.objects import ObjectWriter, read_objects
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str], *, notes: Mapping[str, Any] | None = None) -> None:
     """Write a fitted model to one file, which every later release can load.
 
     Whatever happens meanwhile, the path holds either the old file or the new one, whole.
@@ -29,6 +29,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         skops, with their library's version. A parameter of weald's that is a function is stored by name only.
     path : str or path
         By convention it ends in `.weald`.
+    notes : dict, optional
+        Anything that JSON can hold, to keep beside the model. `load_notes` returns it.
     """
     if isinstance(model, type) or not hasattr(model, "fit"):
         raise TypeError(f"save takes a fitted estimator and then a path, but got {model!r:.80} first.")
@@ -41,6 +43,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "libraries": writer.libraries,
         "objects": writer.entries,
     }
+    if notes:
+        document["notes"] = dict(notes)
     write_file(path, document, writer.values.tensors)
 
 
@@ -79,6 +83,16 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[Any] | None = None, 
         raise ModelFileError(_explain(path, error, libraries)) from error
     warn_of_other_versions(libraries)
     return model
+
+
+def load_notes(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The `notes` that `save` was given, or an empty dict. The model is not loaded."""
+    try:
+        return dict(read_file(Path(path), current_version(), mapped=True)[0].get("notes", {}))
+    except (ModelFileError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise ModelFileError(_explain(Path(path), error, {})) from error
 
 
 def _explain(path: Path, error: Exception, libraries: dict[str, str]) -> str:

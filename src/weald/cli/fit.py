@@ -1,0 +1,158 @@
+"""`weald fit`: one fit that is scored on rows it never saw, and one on every row that is saved."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from weald.cli.families import make_estimator
+from weald.cli.features import learn_features
+from weald.cli.options import FitOptions, Reading, Spelling
+from weald.cli.outputs import check_outputs
+from weald.cli.reading.columns import Kind, Typed, chosen_kinds, read_column
+from weald.cli.reading.files import read_sheet
+from weald.cli.reading.sheet import Column
+from weald.cli.reading.target import learn_target
+from weald.cli.saved import Memory, save_model
+from weald.cli.scores import print_scores, write_report
+from weald.cli.splits import Ties, fit_within_ties, split_for_score
+from weald.cli.terminal import counted, note, say, working
+from weald.data.values import quote
+from weald.estimators.auto import clock
+from weald.runtime.arrays import Ints
+
+_SHARE_OF_TIME_FOR_THE_SCORE = 0.4
+
+
+class Examples(NamedTuple):
+    X: pa.Table
+    y: NDArray[Any]
+    ties: Ties
+
+    def take(self, rows: Any) -> Examples:
+        return Examples(self.X.take(rows), self.y[rows], self.ties.take(rows))
+
+
+def fit_table(options: FitOptions, reading: Reading) -> None:
+    check_outputs({"--out": options.out, "--report": options.report}, [options.table])
+    if not options.holdout and (options.report or not options.out):
+        raise ValueError("--holdout 0 leaves no rows for a score or a --report. Use it with --out alone.")
+    examples, memory, classifies = _read_examples(options, reading)
+    estimator = make_estimator(options, classifies=classifies)
+    if not options.out:
+        note("Without --out, the model is scored but not saved.")
+    seconds, model = getattr(estimator, "time_limit", None), None
+    if options.holdout:
+        share = _SHARE_OF_TIME_FOR_THE_SCORE if options.out else 1
+        model, spent = _fit_and_score(
+            _limited(estimator, seconds and seconds * share), examples, options, classifies
+        )
+        seconds = seconds and max(seconds - spent, seconds * (1 - share) / 2)
+    if options.out:
+        if getattr(model, "stop_reason_", None) == "interrupted":
+            note("Interrupted, so the scored model is saved. It has not learnt from the held-out rows.")
+        else:
+            model, _ = _fit(_limited(estimator, seconds), examples, "all ")
+        save_model(model, memory, options.out)
+        say(f"Saved the model to {options.out}")
+
+
+def _read_examples(options: FitOptions, reading: Reading) -> tuple[Examples, Memory, bool]:
+    with working("Reading"):
+        sheet, spelling = read_sheet(options.table, reading, [options.target]), reading.spelling
+    target, kinds = sheet.find(options.target, "--target"), chosen_kinds(sheet, reading)
+    group = sheet.find(options.group, "--group") if options.group is not None else None
+    moment = sheet.find(options.time, "--time") if options.time is not None else None
+    dropped = sheet.names_in(options.drop, "--drop")
+    if target.name in [*dropped, *(column.name for column in (group, moment) if column)]:
+        raise ValueError(f"{target.name!r} is the target, so it cannot be in --drop, --group or --time.")
+    features = learn_features(
+        sheet, [target.name, *dropped, *([group.name] if group else [])], spelling, kinds
+    )
+    y, task = learn_target(target, spelling, kinds.get(target.name), options.task)
+    ties = Ties(
+        None if group is None else _ranks(group, read_column(group, spelling, "categories"), "--group"),
+        None if moment is None else _times(moment, spelling),
+    )
+    examples = Examples(pa.table({name: typed.cells for name, typed in features.items()}), y, ties)
+    if ties.times is not None:
+        examples = examples.take(np.argsort(ties.times, kind="stable"))
+    _describe(features, y, target.name, task, is_chosen=options.task is not None)
+    formats = {name: typed.date_formats for name, typed in features.items() if typed.date_formats}
+    return examples, Memory(target.name, spelling, formats), task == "classification"
+
+
+def _times(column: Column, spelling: Spelling) -> Ints:
+    typed = read_column(column, spelling)
+    if typed.kind == "categories":
+        example = quote(typed.cells.dictionary.to_pylist()[:1])
+        raise ValueError(
+            f"--time needs dates or numbers, but {column} holds text such as {example}. "
+            "If those are dates, pass their --date-format."
+        )
+    return _ranks(column, typed, "--time")
+
+
+def _ranks(column: Column, typed: Typed, option: str) -> Ints:
+    is_missing = pc.is_null(typed.cells, nan_is_null=True)
+    if (row := pc.index(is_missing, True).as_py()) >= 0:
+        raise ValueError(
+            f"{option} needs a value in every row, but data row {row + 1:,} has none in {column}."
+        )
+    values = typed.cells.indices if typed.kind == "categories" else typed.cells
+    return pc.rank(values, tiebreaker="dense").to_numpy().astype(np.int64)
+
+
+def _describe(
+    features: Mapping[str, Typed], y: NDArray[Any], target: str, task: str, *, is_chosen: bool
+) -> None:
+    say(f"Read {counted(len(y), 'row')}, and {counted(len(features), 'column')} to learn from:")
+    for kind in get_args(Kind):
+        if names := [name for name, typed in features.items() if typed.kind == kind]:
+            say(f"  {kind}: {quote(names, 8 if kind == 'numbers' else 30)}")
+    if task == "regression":
+        say(f"Task: regression of {target!r}, from {y.min():.6g} to {y.max():.6g}")
+        return
+    hint = " (--task regression would treat them as amounts)" if y.dtype.kind == "i" and not is_chosen else ""
+    classes = sorted(set(y.tolist()))
+    say(f"Task: classification of {target!r} into {quote(classes, 10)}{hint * (len(classes) > 2)}")
+
+
+def _limited(estimator: Any, seconds: float | None) -> Any:
+    return clone(estimator).set_params(time_limit=seconds) if seconds else clone(estimator)
+
+
+def _fit_and_score(
+    estimator: Any, examples: Examples, options: FitOptions, classifies: bool
+) -> tuple[Any, float]:
+    labels = examples.y if classifies else None
+    learnt, tried = split_for_score(labels, len(examples.y), examples.ties, options.holdout, options.seed)
+    model, seconds = _fit(estimator, examples.take(learnt))
+    X, y, _ = examples.take(tried)
+    which = ", the latest" * bool(options.time) + ", of groups that it never saw" * bool(options.group)
+    say(f"Scored on {counted(len(y), 'held-out row')}{which}:")
+    print_scores(model, X, y)
+    if options.report:
+        write_report(model, X, y, options.report)
+    return model, seconds
+
+
+def _fit(estimator: Any, examples: Examples, which: str = "") -> tuple[Any, float]:
+    """The model, and the seconds that it took besides compiling."""
+    start, start_of_work = time.perf_counter(), clock.now()
+    model = fit_within_ties(estimator, *examples)
+    seconds = clock.now() - start_of_work
+    compiling = time.perf_counter() - start - seconds
+    once = f", after {compiling:.0f} s of compiling that later runs are spared" if compiling >= 1 else ""
+    say(f"Fitted {type(model).__name__} on {which}{counted(len(examples.y), 'row')} in {seconds:.2f} s{once}")
+    if hasattr(model, "member_names_") and hasattr(model, "stop_reason_"):
+        blend = sorted(zip(model.weights_, model.member_names_, strict=True), reverse=True)
+        say(f"  blend: {', '.join(f'{weight:.0%} {name}' for weight, name in blend)}")
+    return model, seconds
