@@ -17,7 +17,7 @@ from weald.data.table import Table
 from weald.grow.boosting.loop import Booster, Recipe
 from weald.grow.boosting.sheet import Lesson
 from weald.grow.gradients import draw_rows
-from weald.grow.histogram import grower
+from weald.grow.histogram import grower, state
 from weald.grow.losses import Loss
 from weald.predict.scores import predict_scores
 from weald.runtime.masks import pack, unpack
@@ -250,3 +250,28 @@ def test_a_bag_has_its_exact_size_and_favours_no_row():
         times += unpack(drawn)[:1_000]
     assert not times[~eligible].any()
     assert times[eligible].std() == pytest.approx(np.sqrt(400 * 0.3 * 0.7), rel=0.1)
+
+
+@pytest.mark.parametrize("kind", ["light", "quiet"])
+def test_rows_whose_gradients_are_tiny_beside_the_others_still_learn(kind):
+    random = np.random.default_rng(0)
+    X = random.integers(2, size=(10_000, 1)).astype(float)
+    is_tiny = X[:, 0] == 0
+    y = np.where(is_tiny, 5.0, random.normal(size=len(X)) * (1e5 if kind == "quiet" else 1))
+    weights = np.where(is_tiny, 1e-4, 1.0) if kind == "light" else None
+    model = regressor(max_iter=40, learning_rate=0.5).fit(X, y, weights)
+    assert model.predict([[0.0]]) == pytest.approx(5.0, rel=1e-5)
+
+
+def test_hessians_do_not_overflow_when_the_count_of_rows_needs_many_bits(monkeypatch):
+    X, y, _ = table(9_000)
+    expected, units = boosted_scores(X, y, n_leaves=4), state.Units
+    monkeypatch.setattr(state, "Units", lambda count_bits, **rest: units(count_bits=40, **rest))
+    assert_allclose(regressor(max_iter=1, max_leaf_nodes=4).fit(X, y).predict(X), expected, atol=1e-9)
+
+
+def test_a_model_without_trees_predicts_its_baseline():
+    X, y, _ = table(1_000)
+    model = regressor(max_iter=1).fit(X, y).model_.part(0, 0)
+    for cells in (X[:3], X, np.tile(X, (70, 1)), sparse.csr_array(X)):
+        assert_allclose(predict_scores(model, Table(cells), 2), y.mean())

@@ -2,7 +2,8 @@
 
 *Fine* rows take two words. Their scale follows from the sum of magnitudes, so that a sum keeps about as many
 digits as in float64, however skewed the gradients or weights are. *Packed* rows fit one word, which is added
-half again as fast. They serve large tables, for as long as no row is far larger than the mean.
+half again as fast. They serve large tables, for as long as no row is far larger than the mean and few
+are small enough to vanish.
 """
 
 from __future__ import annotations
@@ -34,7 +35,9 @@ from weald.runtime.masks import chosen_by
 _SUM_BITS = 50
 # So a row of the mean size is rounded by less than 2%, and most by far less.
 _MOST_SKEW_TO_PACK = 128
-_GRADIENTS, _HESSIANS, _WEIGHTS, _SQUARES, _LARGEST_GRADIENT, _LARGEST_HESSIAN = range(6)
+# Some gradients are near zero by chance. More than this are a group of light or quiet rows, which would not learn.
+_MOST_SHARE_LOST = 1 / 64
+_GRADIENTS, _HESSIANS, _WEIGHTS, _SQUARES, _LARGEST_GRADIENT, _LARGEST_HESSIAN, _LOST = range(7)
 
 
 @kernel
@@ -46,7 +49,7 @@ def quantise(part: Part) -> None:
     gradients, hessians = rows.gradients[slot], rows.hessians[slot] if has_hessians else rows.gradients[slot]
     gradient_sum = tally_sum = splat(0)
     for stripe in range(part.start, part.stop, STRIPE):
-        size_sum = hessian_sum = weight_sum = squares = largest_size = largest_hessian = splat(0.0)
+        size_sum = hessian_sum = weight_sum = squares = largest_size = largest_hessian = lost = splat(0.0)
         for row in range(stripe, min(stripe + STRIPE, part.stop), WIDTH):
             in_bag = chosen_by(rows.in_bag[row >> 6] >> (row & 63), WIDTH)
             weight = where(in_bag, load(rows.weights, row) if has_weights else splat(1.0), 0.0)
@@ -61,12 +64,13 @@ def quantise(part: Part) -> None:
             tally = where(in_bag, whole_hessian << count_bits | 1, 0)
             gradient_sum, tally_sum = gradient_sum + whole_gradient, tally_sum + tally
             if is_packed:
+                lost += where((whole_gradient == 0) & (size > 0), 1.0, 0.0)
                 store(work.quantised, row, pack_rows(whole_gradient, whole_hessian))
             else:
                 store(work.quantised, 2 * row, interleave(whole_gradient, tally))
         sums = work.stripe_sums[stripe // STRIPE]
         sums[_GRADIENTS], sums[_HESSIANS] = total(size_sum), total(hessian_sum)
-        sums[_WEIGHTS], sums[_SQUARES] = total(weight_sum), total(squares)
+        sums[_WEIGHTS], sums[_SQUARES], sums[_LOST] = total(weight_sum), total(squares), total(lost)
         sums[_LARGEST_GRADIENT], sums[_LARGEST_HESSIAN] = highest(largest_size), highest(largest_hessian)
     work.shard_sums[part.number, 0], work.shard_sums[part.number, 1] = total(gradient_sum), total(tally_sum)
 
@@ -75,6 +79,8 @@ def quantise(part: Part) -> None:
 def quantise_rows(work: Work) -> bool:
     """Set the rows' integers, the units and the root's sums. Returns whether the gradients were all finite."""
     units, root, guess = work.units, work.tree.nodes[0], work.units.last_scales[work.step.slot]
+    # From 2**25 rows, the packed hessians of them all would not fit above their count.
+    may_pack = work.limits.may_pack and 2 * units.count_bits + PACKED_BITS < 64
     while True:
         units.gradient_scale, units.hessian_scale, units.is_packed = guess[0], guess[1], guess[2] > 0
         share(work.crew, work.quantise, work.shards)
@@ -92,10 +98,11 @@ def quantise_rows(work: Work) -> bool:
         if not gradients + hessians < np.inf:
             return False
         gradient, hessian = lane(largest, _LARGEST_GRADIENT), lane(largest, _LARGEST_HESSIAN)
-        least_sum = count_of(units, root["tally"]) / _MOST_SKEW_TO_PACK
-        guess[2] = (
-            work.limits.may_pack and gradient * least_sum <= gradients and hessian * least_sum <= hessians
-        )
+        n_rows = count_of(units, root["tally"])
+        if units.gradient_scale == _scale_for(gradient, PACKED_BITS):
+            may_pack &= lane(sums, _LOST) <= _MOST_SHARE_LOST * n_rows
+        least_sum = n_rows / _MOST_SKEW_TO_PACK
+        guess[2] = may_pack and gradient * least_sum <= gradients and hessian * least_sum <= hessians
         if guess[2]:
             guess[0], guess[1] = _scale_for(gradient, PACKED_BITS), _scale_for(hessian, PACKED_BITS)
         else:
