@@ -7,7 +7,7 @@ import sklearn.ensemble
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit, softmax
-from sklearn.metrics import log_loss, mean_tweedie_deviance, roc_auc_score
+from sklearn.metrics import log_loss, mean_tweedie_deviance, r2_score, roc_auc_score
 from sklearn.model_selection import TimeSeriesSplit
 from tree_oracle import assert_same_model
 
@@ -352,3 +352,28 @@ def test_a_warm_start_equals_one_longer_fit(settings):
         warm.set_params(max_iter=2).fit(X, Y)
     with pytest.raises(ValueError, match="loss has changed"):
         warm.set_params(max_iter=9, loss="poisson").fit(X, Y**2)
+
+
+@pytest.mark.parametrize("scoring", ["r2", None, lambda model, X, y: model.score(X, y)])
+def test_a_scorer_sees_the_offsets_and_the_rounds_of_earlier_fits(scoring):
+    offset = 5 * X[:, 4]
+    y, model = Y + offset, Regressor(max_iter=3, scoring=scoring, warm_start=True)
+    validation = {"X_val": X[1_000:], "y_val": y[1_000:], "offset_val": offset[1_000:]}
+    for n_rounds in (3, 6):
+        model.set_params(max_iter=n_rounds).fit(X[:1_000], y[:1_000], offset=offset[:1_000], **validation)
+    stages = model.staged_predict(X[1_000:], offset=offset[1_000:])
+    assert_allclose(model.validation_score_[1:], [r2_score(y[1_000:], each) for each in stages])
+
+
+@pytest.mark.parametrize("is_inner", [True, False])
+def test_a_loss_function_may_hold_a_number_for_every_row(is_inner):
+    def costly(y, scores):
+        return WEIGHTS * (scores - y), WEIGHTS, WEIGHTS * (scores - y) ** 2 / 2
+
+    settings = {"max_iter": 3, "early_stopping": True, "validation_split": "last", "validation_fraction": 500}
+    model = Regressor(costly, **settings)
+    if is_inner:
+        model.fit(X, Y)
+    else:
+        model.fit(X[:1_000], Y[:1_000], X_val=X[1_000:], y_val=Y[1_000:])
+    assert_allclose(model.predict(X), Regressor(**settings).fit(X, Y, WEIGHTS).predict(X), atol=1e-9)

@@ -67,15 +67,24 @@ class Loss:
             expected = np.average(np.exp((2 - self.power) * (shifts - middle)), weights=weights)
             best = math.log(observed / expected) - middle
         elif self.kind == CUSTOM:
-            scores = np.zeros((len(target), 1)) if offsets is None else offsets
-            best = _find_root(
-                lambda shift: np.average(self.call(target, scores + shift)[0][:, 0], weights=weights)
-            )
+            return self.baseline_of_function(target, weights, offsets, slice(None))
         else:
             best = weighted_quantile(
                 target - shifts, weights, self.quantile if self.kind == QUANTILE else 0.5
             )
         return np.array([best], np.float64)
+
+    def baseline_of_function(
+        self, target: Floats, weights: Floats | None, offsets: FloatMatrix | None, counted: Any
+    ) -> Floats:
+        """Where the `counted` rows' gradients cancel. The function sees all: it may hold data for each row."""
+        scores = np.zeros((len(target), 1)) if offsets is None else offsets
+        weights = None if weights is None else weights[counted]
+
+        def slope(shift: float) -> float:
+            return np.average(self.call(target, scores + shift)[0][counted, 0], weights=weights)
+
+        return np.array([_find_root(slope)])
 
     def _baseline_of_labels(
         self, target: Floats, weights: Floats | None, offsets: FloatMatrix | None

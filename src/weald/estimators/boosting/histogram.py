@@ -31,6 +31,7 @@ from weald.grow import losses
 from weald.grow.boosting.loop import Booster, Recipe
 from weald.grow.boosting.sheet import Lesson
 from weald.grow.losses import Loss
+from weald.model.trees import Trees
 from weald.predict.scores import predict_scores
 from weald.runtime.progress import progress
 
@@ -80,9 +81,8 @@ class HistGradientBoosting(HistogramOptions):
         loss = self._loss(lesson)
         offsets = read_offsets(offset, tables[0].n_rows, loss.n_slots)
         earlier, rounds = self._resume(loss, "max_iter")
-        self.do_early_stopping_ = self._stops_early(lesson, loss, has_validation=X_val is not None)
         _check_validation(
-            X_val, y_val, sample_weight_val, offset, offset_val, bool(self.do_early_stopping_ or callback)
+            X_val, y_val, sample_weight_val, offset, offset_val, bool(self.early_stopping or callback)
         )
         if X_val is not None and y_val is not None:
             tables.append(_in_form_of(tables[0], self.schema_.read(X_val, type(self).__name__)))
@@ -91,7 +91,8 @@ class HistGradientBoosting(HistogramOptions):
             offsets = (
                 None if offsets is None or later_offsets is None else np.vstack([offsets, later_offsets])
             )
-        elif self.do_early_stopping_ and self.validation_fraction is not None:
+        self.do_early_stopping_ = self._stops_early(lesson, loss, has_validation=X_val is not None)
+        if self.do_early_stopping_ and X_val is None and self.validation_fraction is not None:
             how = {"stratified": is_classifier(self), "split": self.validation_split, "groups": groups}
             lesson = hold_out(lesson, self.validation_fraction, self.seed_, **how)
 
@@ -112,6 +113,12 @@ class HistGradientBoosting(HistogramOptions):
             bin_tables(edges, tables, n_threads), lesson, recipe, baseline, n_threads, offsets, start
         )
         referee = Referee(self, booster, lesson, (X, X_val), earlier, callback)
+        self._boost(booster, rounds, earlier, referee, is_judged)
+        return self
+
+    def _boost(
+        self, booster: Booster, rounds: range, earlier: Trees | None, referee: Referee, is_judged: bool
+    ) -> None:
         with progress(type(self).__name__, len(rounds), self.verbose) as advance:
 
             def watch(n_done: int) -> bool:
@@ -121,7 +128,6 @@ class HistGradientBoosting(HistogramOptions):
             booster.run(rounds, watch)
         self.model_ = joined(earlier, booster)
         self.train_score_, self.validation_score_ = map(np.array, (referee.training, referee.validation))
-        return self
 
     def _loss(self, lesson: Lesson) -> Loss:
         raise NotImplementedError

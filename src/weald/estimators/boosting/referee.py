@@ -81,15 +81,14 @@ class Referee:
         stand_in.model_ = (
             joined(self._earlier, self._booster) if callable(stand_in.scoring) else self._booster.model()
         )
-        known = {id(X): self._booster.scores[rows] for rows, X in self._samples}
-        predict, model = copy.copy(stand_in)._scores, stand_in.model_
+        known, predict_anew = {id(X): rows for rows, X in self._samples}, copy.copy(stand_in)._predict
 
-        def scores(X: TableLike, offset: Any = None) -> FloatMatrix:
-            if id(X) in known:
-                return known[id(X)]
-            return predict(X, offset) if len(model) else np.tile(model.baseline, (count_rows(X), 1))
+        def predict(X: TableLike, offset: Any, finish: Callable[[FloatMatrix], NDArray[Any]]) -> NDArray[Any]:
+            if id(X) in known and offset is None:
+                return finish(self._booster.scores[known[id(X)]])
+            return predict_anew(X, offset, finish)
 
-        stand_in._scores = scores
+        stand_in._predict = predict
         for rows, X in self._samples:
             weights = {} if lesson.weights is None else {"sample_weight": lesson.weights[rows]}
             results.append(

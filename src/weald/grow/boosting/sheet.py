@@ -35,6 +35,8 @@ class Lesson(NamedTuple):
         return values if values is None or self.training.all() else values[self.training]
 
     def baseline(self, loss: Loss, offsets: FloatMatrix | None = None) -> Floats:
+        if loss.function and loss.link == "identity":
+            return loss.baseline_of_function(self.target, self.weights, offsets, self.training)
         return loss.baseline(
             self.target[self.training], self.of_training(self.weights), self.of_training(offsets)
         )
@@ -47,6 +49,12 @@ class MeanLosses(NamedTuple):
     in_bag: float
     out_of_bag: float
     validation: float
+
+    @classmethod
+    def of(cls, stripe_sums: FloatMatrix) -> MeanLosses:
+        sums = stripe_sums.sum(axis=0).tolist()
+        pairs = [(sums[0] + sums[1], sums[3] + sums[4]), *zip(sums[:3], sums[3:6], strict=True)]
+        return cls(*(loss / weight if weight else np.nan for loss, weight in pairs))
 
 
 class _Sheet(Struct):
@@ -139,9 +147,7 @@ class Sheet:
 
     def mean_losses(self) -> MeanLosses:
         """As of the last update that judged."""
-        sums = self.state.stripe_sums.sum(axis=0).tolist()
-        pairs = [(sums[0] + sums[1], sums[3] + sums[4]), *zip(sums[:3], sums[3:6], strict=True)]
-        return MeanLosses(*(loss / weight if weight else np.nan for loss, weight in pairs))
+        return MeanLosses.of(self.state.stripe_sums)
 
     def _ask_user(self) -> None:
         gradients, hessians, *given = self._loss.call(self._lesson.target, self.scores)
