@@ -28,7 +28,7 @@ from weald.runtime.arrays import Bytes, Floats, IntMatrix, Ints, ReadOnly, Words
 from weald.runtime.kernel import inline, kernel
 from weald.runtime.lanes import bits, load, maximum, to_int, where
 from weald.runtime.masks import BLOCK
-from weald.runtime.struct import Struct
+from weald.runtime.struct import EMPTY, Struct
 
 SPLIT = np.dtype(
     [
@@ -61,9 +61,9 @@ class Outline(Struct):
     leaf_weights: Floats
     starts: IntMatrix
     tree_weights: Floats
-    n_levels: Ints
-    first_slot: int
 
+    n_levels: Ints = EMPTY
+    first_slot: int = 0
     tree: int = 0
     last_tree: int = 0
     root: int = 0
@@ -87,7 +87,7 @@ class Outline(Struct):
     """For each column, its last edge on the path."""
 
     @classmethod
-    def of(cls, trees: Trees, leaf_weights: Floats, n_levels: Ints, depth: int, first_slot: int) -> Outline:
+    def of(cls, trees: Trees, leaf_weights: Floats, depth: int) -> Outline:
         arrays, n_nodes = trees.arrays, int(np.diff(trees.starts[:, NODES]).max())
         return cls(
             nodes=arrays.nodes,
@@ -97,8 +97,6 @@ class Outline(Struct):
             leaf_weights=leaf_weights,
             starts=trees.starts,
             tree_weights=trees.tree_weights / (1 if trees.combine == "sum" else trees.tree_weights.sum()),
-            n_levels=n_levels,
-            first_slot=first_slot,
             splits=np.empty(n_nodes // 2, SPLIT),
             mean=np.zeros(trees.n_slots),
             node_weights=np.empty(n_nodes),

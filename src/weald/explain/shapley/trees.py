@@ -27,6 +27,8 @@ _MOST_CELLS_IN_A_CHUNK = 2**22
 # Work is counted in rows times nodes. Ctrl-C is seen between calls.
 _WORK_WORTH_A_THREAD = 2**19
 _WORK_IN_A_CALL = 2**25
+# For one row of a small model, setting up the scratch takes nearly as long as the work.
+_MOST_NODES_TO_KEEP_SCRATCH = 2**16
 
 
 def explain_trees(
@@ -34,21 +36,27 @@ def explain_trees(
 ) -> tuple[NDArray[np.float64], Floats]:
     """Values as rows by columns by slots, and each slot's base. Slots before `first_slot` are left to the caller."""
     values, base = np.empty((table.n_rows, table.n_columns, trees.n_slots)), trees.baseline.copy()
-    depth = trees.derived(_depth)
-    n_places, leaf_weights = min(depth, trees.n_columns), np.asarray(trees.arrays.leaf_weights, np.float64)
+    is_kept = background is None and len(trees.arrays.nodes) <= _MOST_NODES_TO_KEEP_SCRATCH
+    idle: list[Any] = trees.derived(lambda _: [], "idle quadratures") if is_kept else []
+    leaf_weights = trees.derived(_leaf_weights) if is_kept else _leaf_weights(trees)
     others = () if background is None else (_as_blocks(background), background.n_rows)
+    add: Callable[..., None] = add_interventional if others else add_path_dependent
     cost = 1 if background is None else background.n_rows
     if whole_blocks(table.n_rows) * len(trees.arrays.nodes) * cost < _WORK_WORTH_A_THREAD:
         n_threads = 1
     chunk_rows = _count_chunk_rows(table.n_rows, values[0].size, n_threads)
-    calls = trees.starts[:-1, NODES] * (chunk_rows * cost / _WORK_IN_A_CALL) // 1
-    stops = [*np.flatnonzero(np.diff(calls, prepend=-1)).tolist(), len(trees)]
+    stops = _share_among_calls(trees, chunk_rows * cost)
 
     def explain_chunks(chunks: Iterator[int]) -> None:
-        outline = Outline.of(trees, leaf_weights, table.n_levels, depth, first_slot)
-        add: Callable[..., None] = add_interventional if others else add_path_dependent
-        method: Any = Blends if others else Quadrature
-        state = method.over(outline, depth, n_places, *others)
+        try:
+            state = idle.pop()
+        except IndexError:
+            depth = trees.derived(_depth)
+            method: Any = Blends if others else Quadrature
+            outline = Outline.of(trees, leaf_weights, depth)
+            state = method.over(outline, depth, min(depth, trees.n_columns), *others)
+        outline = state.outline
+        outline.n_levels, outline.first_slot = table.n_levels, first_slot
         for chunk in chunks:
             rows = slice(chunk * chunk_rows, (chunk + 1) * chunk_rows)
             blocks, n_rows = _as_blocks(table.take(rows)), len(values[rows])
@@ -62,9 +70,22 @@ def explain_trees(
             values[rows] = by_row.reshape(-1, *values.shape[1:])[:n_rows]
             if chunk == 0:
                 base[:] += outline.mean
+        idle.append(state)
 
     share_tasks(explain_chunks, -(-table.n_rows // chunk_rows), n_threads)
     return values, base if background is None else predict_scores(trees, background, n_threads).mean(axis=0)
+
+
+def _share_among_calls(trees: Trees, work_in_a_node: int) -> list[int]:
+    """The tree at which each call starts, and where the last ends."""
+    if len(trees.arrays.nodes) * work_in_a_node < _WORK_IN_A_CALL:
+        return [0, len(trees)]
+    calls = trees.starts[:-1, NODES] * (work_in_a_node / _WORK_IN_A_CALL) // 1
+    return [*np.flatnonzero(np.diff(calls, prepend=-1)).tolist(), len(trees)]
+
+
+def _leaf_weights(trees: Trees) -> Floats:
+    return np.asarray(trees.arrays.leaf_weights, np.float64)
 
 
 def _depth(trees: Trees) -> int:
