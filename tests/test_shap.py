@@ -1,5 +1,9 @@
 """SHAP values are the Shapley values of the model's raw score."""
 
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -283,3 +287,43 @@ def test_the_shap_package_draws_the_result():
     shap.plots.beeswarm(explanation, show=False)
     shap.plots.waterfall(explanation[0], show=False)
     pyplot.close("all")
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "array"])
+def test_the_shap_packages_plots_take_any_table(kind):
+    shap, pyplot = pytest.importorskip("shap"), pytest.importorskip("matplotlib.pyplot")
+    pyplot.switch_backend("agg")
+    X, y = table(60)
+    if kind != "array":
+        X = pd.DataFrame({"rooms": pd.array(X[:, 3], "Int64"), "day": pd.date_range("2020", periods=60)})
+        X["town"] = pd.Categorical(np.where(y > 2, None, np.where(y > 1, "Ayr", "Ely")))
+        X = pytest.importorskip("polars").from_pandas(X) if kind == "polars" else X
+    explanation = weald.shap_values(weald.RandomForestRegressor(3).fit(X, y), X).to_shap(X)
+    assert explanation.data.dtype == np.float64
+    if kind != "array":
+        assert set(explanation.display_data[:, 2]) == {"Ayr", "Ely", "missing"}
+        assert explanation.display_data[0, 1].startswith("2020-01-01")
+    shap.plots.bar(explanation[0], show=False)
+    shap.plots.scatter(explanation[:, 2], color=explanation, show=False)
+    shap.plots.heatmap(explanation, show=False)
+    shap.plots.violin(explanation, show=False)
+    pyplot.close("all")
+
+
+def test_a_quantile_forest_that_predicts_its_mean_may_vote():
+    member = weald.RandomForestQuantileRegressor(3, default_quantiles="mean")
+    vote, (X, _) = fitted(weald.VotingRegressor([("mean", member), *pair()]), 0), table(9, seed=1)
+    values, base = weald.shap_values(vote, X)
+    assert_allclose(base + values.sum(axis=1), vote.predict(X), atol=1e-11)
+
+
+def test_kept_scratch_serves_many_threads_and_goes_with_the_model():
+    model, (X, _) = fitted(forest("Classifier"), 2), table(100, seed=1)
+    expected = weald.shap_values(model, X).values
+    with ThreadPoolExecutor(3) as pool:
+        rows = list(pool.map(lambda row: weald.shap_values(model, row[None]).values[0], X))
+    assert_array_equal(rows, expected)
+    trees = weakref.ref(model.model_)
+    model = None
+    gc.collect()
+    assert trees() is None

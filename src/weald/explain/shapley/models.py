@@ -28,6 +28,7 @@ from weald.estimators.combining.voting import Voting
 from weald.estimators.quantile import QuantileForest
 from weald.estimators.supervised import Supervised, squeeze_output
 from weald.estimators.unsupervised import IsolationForest
+from weald.explain.shapley.for_shap import numbers_and_words
 from weald.explain.shapley.trees import explain_trees
 from weald.model.statistics import with_leaves_mapped
 from weald.runtime.arrays import FloatMatrix, Ints
@@ -50,9 +51,9 @@ class ShapValues(NamedTuple):
             import shap
         except ImportError as error:
             raise ImportError("to_shap needs the shap package: pip install shap.") from error
-        data, names = None, None
+        data, words, names = None, None, None
         if X is not None:
-            names, data = unwrap(X)[1], X.toarray() if sparse.issparse(X) else np.asarray(X)
+            names, (data, words) = unwrap(X)[1], numbers_and_words(X)
             if data.shape != self.values.shape[:2]:
                 raise ValueError(
                     f"X has shape {data.shape}, but the rows explained had {self.values.shape[:2]}."
@@ -61,7 +62,8 @@ class ShapValues(NamedTuple):
             self.values,
             base_values=np.full((len(self.values), *np.shape(self.base)), self.base),
             data=data,
-            feature_names=names and [str(name) for name in names],
+            display_data=words,
+            feature_names=list(map(str, names or (f"x[{index}]" for index in range(self.values.shape[1])))),
             output_names=None if output_names is None else [str(name) for name in output_names],
         )
 
@@ -166,7 +168,7 @@ def _additive_method(model: Any) -> str:
             else PROBABILITY
         )
     if isinstance(model, QuantileForest):
-        return "mean"
+        return PREDICTION if np.array_equal(model.default_quantiles, "mean") else "mean"
     if isinstance(model, IsolationForest):
         return "mean path length"
     return "logarithm" if isinstance(model, Boosting) and model.model_.link == "exp" else PREDICTION
