@@ -122,6 +122,24 @@ def test_a_member_that_cannot_be_scored_is_shown_as_such():
     assert [math.isnan(each.score) for each in result.members] == [False, True, True] and "n/a" in str(result)
 
 
+@pytest.mark.parametrize("scoring", ["accuracy", "f1_macro"])
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "GradientBoostingClassifier"])
+def test_a_label_that_the_fit_never_saw_counts_as_wrong(name, scoring):
+    model, y = getattr(weald, name)(n_estimators=4).fit(*TRAIN), TEST[1].copy()
+    y[:7] = "inner"
+    result, score = weald.compare(model, TEST[0], y, scoring), get_scorer(scoring)
+    assert result.ensemble.score == pytest.approx(score(model, TEST[0], y))
+    assert "count as wrong, and are on 7 of the rows" in str(result)
+    if name == "RandomForestClassifier":
+        assert_allclose([each.score for each in result.members], [score(tree, TEST[0], y) for tree in model])
+
+
+def test_a_forest_of_several_quantiles_is_judged_by_its_median():
+    forest, (X, y) = weald.RandomForestQuantileRegressor(3, default_quantiles=[0.1, 0.9]), FRIEDMAN
+    result = weald.compare(forest.fit(X, y), X, y, "neg_mean_absolute_error")
+    assert result.ensemble.score == pytest.approx(-np.abs(forest.predict(X, 0.5) - y).mean())
+
+
 def test_compare_explains_what_it_cannot_do():
     with pytest.raises(NotFittedError):
         weald.compare(weald.VotingClassifier(MEMBERS), *TEST)

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from model_zoo import RECIPES, examples, fitted, own
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer, precision_recall_fscore_support, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -178,13 +180,43 @@ def test_rows_of_one_class(page_of):
     assert "all of one class" in page.text and "n/a" in page.texts
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        weald.RandomForestClassifier(3),
+        weald.GradientBoostingClassifier(n_estimators=3),
+        weald.VotingClassifier([("line", LogisticRegression()), ("tree", weald.DecisionTreeClassifier())]),
+    ],
+)
+def test_a_label_that_the_fit_never_saw_counts_as_wrong(page_of, model):
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    y = np.where(X[:, 0] > 0, "up", "down")
+    model.fit(X, y)
+    y[:4] = "flat"
+    page = page_of(model, X, y, scoring=get_scorer("accuracy"))
+    assert page.score("This model") == pytest.approx(model.score(X, y), abs=1e-4)
+    assert "are on 4 of the rows" in page.text and "flat|4|n/a|0.000" in page.text
+    assert {"As members are added", "What each predicts", "Importance"} <= set(page.texts)
+    assert "No SHAP values" in page.text or "towards “up”" in page.text
+    curve = weald.plot.error_curve(model, X, y, ax=Figure().subplots()).lines[0]
+    assert curve.get_ydata()[-1] == pytest.approx(1 - model.score(X, y))
+
+
+def test_the_page_says_why_the_members_have_no_scores(page_of):
+    X, y = np.arange(40.0)[:, None], np.arange(40) > 20
+    stack = weald.StackingClassifier([("number", weald.DecisionTreeRegressor())], cv=2).fit(X, y)
+    assert "No member can be scored alone" in page_of(stack, X, y).text
+
+
 def test_bad_input_leaves_the_old_file(tmp_path):
     (X, y), forest, path = examples("frame label"), fitted("forest_classifier"), tmp_path / "report.html"
     path.write_text("old")
+    outlying = examples(RECIPES["isolation_forest"][1])[0]
     for message, arguments in {
         "fitted model first": (X, X, y, path),
         "not fitted": (weald.RandomForestClassifier(), X, y, path),
         "'odd' are not among": (forest, X, np.full(len(y), "odd"), path),
+        "0 are not among": (fitted("isolation_forest"), outlying, np.arange(len(outlying)) % 2, path),
         "at least 2 rows": (forest, X[:1], y[:1], path),
         "'scoring' parameter": (forest, X, y, path, "acuracy"),
         "needs probabilities": (fitted("hard_vote"), X, y, path, "neg_log_loss"),

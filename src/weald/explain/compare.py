@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from weald.data.targets import read_weights
@@ -18,7 +18,14 @@ from weald.estimators.base import TableLike
 from weald.estimators.combining.combiner import Lesson, read_lesson
 from weald.estimators.combining.scoring import Judge, Predictions, Scoring, standard_error
 from weald.explain.comparison import Comparison, Standing
-from weald.explain.member_predictions import is_sum_of_corrections, members_of, open_up, predictions_of
+from weald.explain.member_predictions import (
+    is_predicting_ensemble,
+    members_of,
+    open_up,
+    predictions_of,
+    with_one_answer,
+)
+from weald.explain.unseen_labels import among_all, count_unseen, widened
 from weald.runtime.arrays import Floats
 
 # An interval costs twenty calls of a scorer, so in a large ensemble only the best members get one.
@@ -38,20 +45,24 @@ def compare(
 
     The ensemble may be inside a pipeline or a search. Gradient boosting's trees predict nothing alone, so it
     is compared with itself stopped early. `scoring` is as in scikit-learn, and by default accuracy or R².
-    The result prints as a table with a verdict.
+    A label that the fit never saw counts as wrong. The result prints as a table with a verdict.
     """
     check_is_fitted(ensemble)
     ensemble, X = open_up(ensemble, X)
+    ensemble = with_one_answer(ensemble)
     lesson = _read_held_out(ensemble, X, y)
+    known = None if lesson.classes is None else ensemble.classes_
     scoring = scoring or ("r2" if lesson.classes is None else "accuracy")
     judge = Judge(scoring, lesson, read_weights(sample_weight, len(lesson.y)))
     in_full = scoring != "accuracy"
-    whole = _Baseline(judge, predictions_of("ensemble", ensemble, X, lesson.classes, in_full=in_full))
+    own = predictions_of("ensemble", ensemble, X, known, in_full=in_full)
+    whole = _Baseline(judge, widened(own, known, lesson.classes))
 
     standings: list[Standing] = []
     leaders: list[tuple[float, int, Predictions]] = []
     spread = _Spread(lesson)
-    for index, (name, predictions) in enumerate(members_of(ensemble, X, in_full=in_full)):
+    for index, (name, answers) in enumerate(members_of(ensemble, X, in_full=in_full)):
+        predictions = answers and widened(answers, known, lesson.classes)
         standings.append(whole.measure(name, predictions))
         if predictions is not None:
             spread.add(predictions)
@@ -79,12 +90,12 @@ def compare(
         disagreement=spread.between_pairs(judge.weights),
         has_labels=lesson.classes is not None,
         is_clear=whole.is_clear(max(scored, key=lambda each: each.score), len(scored)),
+        n_unseen=count_unseen(lesson, known),
     )
 
 
 def _read_held_out(ensemble: Any, X: TableLike, y: ArrayLike) -> Lesson:
-    has_members = hasattr(ensemble, "estimators_") or is_sum_of_corrections(ensemble)
-    if not has_members or not (is_classifier(ensemble) or is_regressor(ensemble)):
+    if not is_predicting_ensemble(ensemble):
         raise TypeError(
             f"compare takes an ensemble that classifies or regresses, and {type(ensemble).__name__} is not one."
         )
@@ -95,7 +106,7 @@ def _read_held_out(ensemble: Any, X: TableLike, y: ArrayLike) -> Lesson:
             f"compare takes a classifier of one output, but this one has {len(ensemble.classes_)}."
         )
     else:
-        lesson = read_lesson(X, y, has_labels=True).among(ensemble.classes_)
+        lesson = among_all(read_lesson(X, y, has_labels=True), ensemble.classes_)
     if len(lesson.y) < 2:
         raise ValueError("compare needs at least 2 rows to say how certain a score is, but X has 1.")
     return lesson

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from weald.explain.names import four_digits
+from weald.explain.unseen_labels import spell_unseen
 
 _MOST_SHOWN = 10
 
@@ -40,6 +41,8 @@ class Comparison:
     has_labels: bool
     is_clear: bool
     """Whether the gap to the best member is beyond chance, allowing for its being the best of many."""
+    n_unseen: int = 0
+    """The rows whose label the fit never saw."""
 
     @property
     def best_member(self) -> Standing:
@@ -99,6 +102,8 @@ class Comparison:
 
     def _notes(self) -> list[str]:
         notes = [f"± is a 95% interval, from {self.n_rows:,} rows."]
+        if self.n_unseen:
+            notes.append(spell_unseen(self.n_unseen))
         scores = [each.score for each in self.members if not math.isnan(each.score)]
         if len(self.members) > _MOST_SHOWN:
             notes.append(f"The mean member scores {self._with_margin(sum(scores) / len(scores), math.nan)}.")

@@ -21,6 +21,7 @@ from weald.estimators.combining.voting import Voting
 from weald.estimators.out_of_bag import batches_with_bags
 from weald.explain.importances import check_training_rows, read_training_lesson
 from weald.explain.member_predictions import open_up
+from weald.explain.unseen_labels import among_all, widened
 from weald.predict.walk import NONE_SKIPPED, walk
 from weald.runtime.arrays import FloatMatrix, Floats, Ints
 
@@ -60,7 +61,8 @@ def measure_curve(
         lesson = read_training_lesson(model, X, y)
     else:
         lesson = read_lesson(X, y, has_labels=is_classifier(model), multi_output=is_regressor(model))
-        lesson = lesson.among(model.classes_) if is_classifier(model) else lesson
+        lesson = among_all(lesson, model.classes_) if is_classifier(model) else lesson
+    known = None if lesson.classes is None else model.classes_
     is_staged = hasattr(model, "staged_predict")
     n_members = getattr(model, "n_iter_", None) or len(model.estimators_)
     spacings = np.geomspace(1, n_members, _N_POINTS // 2), np.linspace(1, n_members, _N_POINTS // 2)
@@ -70,14 +72,15 @@ def measure_curve(
         stages = _staged(model, lesson, counts, in_full=scoring is not None)
     else:
         add_up = _sums_of_trees if hasattr(model, "model_") else _sums_of_members
-        stages = _averaged(add_up(model, lesson, out_of_bag), lesson, counts)
-    errors = np.array([np.nan if stage is None else _error(*stage, scoring) for stage in stages])
+        stages = _averaged(add_up(model, lesson._replace(classes=known), out_of_bag), lesson, counts)
+    errors = np.array([np.nan if stage is None else _error(*stage, known, scoring) for stage in stages])
     default = "error rate" if is_classifier(model) else "root mean squared error"
     measure = default if scoring is None else scoring if isinstance(scoring, str) else "score"
     return Curve(counts, errors, measure, "rounds" if is_staged else "members")
 
 
-def _error(lesson: Lesson, predictions: Predictions, scoring: Scoring | None) -> float:
+def _error(lesson: Lesson, predictions: Predictions, known: Any, scoring: Scoring | None) -> float:
+    predictions = widened(predictions, known, lesson.classes)
     if scoring is not None:
         return Judge(scoring, lesson).score(predictions)
     wrong = as_columns(predictions.values) - lesson.answers
@@ -93,7 +96,7 @@ def _staged(model: Any, lesson: Lesson, counts: Ints, in_full: bool) -> Iterator
         if lesson.classes is None or with_shares:
             yield lesson, Predictions.of_scores(as_columns(stage), are_shares=with_shares)
         else:
-            yield lesson, Predictions(label_codes(stage, lesson.classes))
+            yield lesson, Predictions(label_codes(stage, model.classes_))
 
 
 def _averaged(sums: Sums, lesson: Lesson, counts: Ints) -> Iterator[tuple[Lesson, Predictions] | None]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
@@ -19,6 +20,7 @@ from weald.estimators.combining.members import (
     take_columns,
 )
 from weald.estimators.combining.scoring import Predictions
+from weald.estimators.quantile import QuantileForest
 from weald.estimators.supervised import squeeze_output
 
 _N_STAGES = 8
@@ -40,6 +42,18 @@ def open_up(model: Any, X: TableLike) -> tuple[Any, TableLike]:
     if hasattr(model, "best_estimator_"):
         return open_up(model.best_estimator_, X)
     return model, as_indexable(X)
+
+
+def with_one_answer(model: Any) -> Any:
+    """A forest that predicts several quantiles is judged by its median."""
+    if isinstance(model, QuantileForest) and np.ndim(model.default_quantiles):
+        return copy(model).set_params(default_quantiles=0.5)
+    return model
+
+
+def is_predicting_ensemble(model: Any) -> bool:
+    has_members = hasattr(model, "estimators_") or is_sum_of_corrections(model)
+    return has_members and (is_classifier(model) or is_regressor(model))
 
 
 def is_sum_of_corrections(ensemble: Any) -> bool:

@@ -99,11 +99,9 @@ def _shap(trial: Trial, height: float) -> Markup | None:
     X = take_rows(trial.X, sample.rows)
     try:
         explained = shap_values(trial.model, X)
-    except TypeError:
-        return None
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         return note(f"No SHAP values. {error}")
-    classes = trial.outputs[0].lesson.classes if len(trial.outputs) == 1 else None
+    classes = trial.outputs[0].known if len(trial.outputs) == 1 else None
     is_binary = classes is not None and len(classes) == 2
     towards = f" towards “{shortened(classes[1])}”" if classes is not None and is_binary else ""
     caption = f"How far each column moves a row's score{towards}, on {sample.words}."

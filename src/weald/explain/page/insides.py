@@ -14,12 +14,15 @@ from rich.filesize import decimal
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from weald.data.schema import learn_schema
+from weald.estimators.auto.estimator import AutoEnsemble
 from weald.estimators.combining.members import take_rows
 from weald.explain.compare import compare
 from weald.explain.comparison import Comparison
 from weald.explain.error_curves import has_curve
+from weald.explain.member_predictions import is_predicting_ensemble
 from weald.explain.names import shortened
-from weald.explain.page.markup import FULL, HALF, Markup, figure, section, side_by_side, tag, tiles
+from weald.explain.page.markup import FULL, HALF, Markup, figure, note, section, side_by_side, tag, tiles
 from weald.explain.page.trial import Sample, Trial
 from weald.explain.plots.boundaries import boundaries
 from weald.explain.plots.canvas import height_for
@@ -37,6 +40,10 @@ def trees_in(model: Any) -> Iterator[Trees]:
         yield from trees_in(model.estimator)
     elif isinstance(trees := getattr(model, "model_", None), Trees):
         yield trees
+    elif isinstance(model, AutoEnsemble):
+        terms = (term for bag in model.fold_bags_ for fold in bag.folds for term in fold)
+        for term in terms:
+            yield from [term.model] if isinstance(term.model, Trees) else trees_in(term.model)
     else:
         parts = (
             [step for _, step in model.steps]
@@ -56,18 +63,22 @@ def count_members(model: Any) -> int:
     )
 
 
-def compare_members(trial: Trial) -> tuple[Comparison | None, Sample]:
-    """None if the model has no members, or none that can be scored alone."""
+def compare_members(trial: Trial) -> tuple[Comparison | Markup | None, Sample]:
+    """A note on why, if they cannot be scored. None if the model has no members, or several labels a row."""
     size = _ANSWERS / count_members(trial.model)
     sample = trial.sample(min(size, _MOST_ROWS_FOR_SCORERS) if trial.has_own_scoring else size, _FEWEST_ROWS)
-    with suppress(TypeError, ValueError):
-        return compare(
-            trial.model, take_rows(trial.X, sample.rows), trial.y[sample.rows], trial.scoring
-        ), sample
-    return None, sample
+    if not is_predicting_ensemble(trial.model) or isinstance(getattr(trial.model, "classes_", None), list):
+        return None, sample
+    X, y = take_rows(trial.X, sample.rows), trial.y[sample.rows]
+    try:
+        return compare(trial.model, X, y, trial.scoring), sample
+    except ValueError as error:
+        return note(f"No scores for the members from {sample.words}. {error}"), sample
 
 
-def about_members(trial: Trial, comparison: Comparison, sample: Sample) -> Markup:
+def about_members(trial: Trial, comparison: Comparison | Markup, sample: Sample) -> Markup:
+    if not isinstance(comparison, Comparison):
+        return section("Members", comparison)
     X, y = take_rows(trial.X, sample.rows), trial.y[sample.rows]
     height = max(height_for(min(len(comparison.members), _MEMBERS_NAMED + 1) + 1), 2.6)
     draw_members = partial(members, comparison, top=_MEMBERS_NAMED)
@@ -84,13 +95,17 @@ def about_members(trial: Trial, comparison: Comparison, sample: Sample) -> Marku
 
 def _boundaries(trial: Trial, X: Any, y: Any, n_members: int) -> Markup | None:
     """Only of two columns of numbers: with more, any one plane could mislead."""
-    if getattr(X, "shape", ())[1:] == (2,):
-        n_members = min(n_members, 3)
-        draw = partial(boundaries, trial.model, X, y, n_members=n_members, resolution=150)
-        with suppress(ValueError):
-            caption = "The dots are up to 500 of the rows."
-            return figure("What each predicts", caption, lambda ax: draw(ax=ax), FULL, 2.9, n_members + 1)
-    return None
+    if getattr(X, "shape", ())[1:] != (2,) or len(trial.outputs) > 1:
+        return None
+    n_members, caption = min(n_members, 3), "The dots are up to 500 of the rows."
+    draw = partial(boundaries, trial.model, X, y, n_members=n_members, resolution=150)
+    try:
+        schema = learn_schema(X)[0]
+        if schema.kinds or schema.categories:
+            return None
+        return figure("What each predicts", caption, lambda ax: draw(ax=ax), FULL, 2.9, n_members + 1)
+    except ValueError as error:
+        return note(f"No boundaries. {error}")
 
 
 def size_and_settings(trial: Trial) -> Markup:

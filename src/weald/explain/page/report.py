@@ -14,6 +14,7 @@ import weald
 from weald.estimators.base import TableLike
 from weald.estimators.combining.scoring import Scoring
 from weald.estimators.quantile import QuantileForest
+from weald.explain.comparison import Comparison
 from weald.explain.page.classes import by_class
 from weald.explain.page.columns import about_columns
 from weald.explain.page.insides import about_members, compare_members, size_and_settings
@@ -73,7 +74,7 @@ def _sections(trial: Trial) -> Iterator[Markup | None]:
     comparison = None
     if trial.outputs:
         comparison, sample = compare_members(trial)
-        yield verdict(trial, comparison, sample)
+        yield verdict(trial, comparison if isinstance(comparison, Comparison) else None, sample)
     elif not is_outlier_detector(trial.model):
         yield section(
             "The model predicts nothing, so it has no score.", note("Report on a pipeline that uses it.")

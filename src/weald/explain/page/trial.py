@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,9 +15,9 @@ from weald.estimators.base import TableLike
 from weald.estimators.combining.combiner import Lesson, read_lesson
 from weald.estimators.combining.members import as_columns, as_indexable, count_rows, label_codes, take_rows
 from weald.estimators.combining.scoring import Judge, Predictions, Scoring
-from weald.estimators.quantile import QuantileForest
-from weald.explain.member_predictions import open_up
+from weald.explain.member_predictions import open_up, with_one_answer
 from weald.explain.names import column_names, names_from_steps
+from weald.explain.unseen_labels import among_all, count_unseen, widened
 from weald.runtime.arrays import Ints
 
 _OUTLIER_AND_INLIER = np.array([-1, 1])
@@ -30,6 +29,8 @@ class Output(NamedTuple):
     name: str
     lesson: Lesson
     predictions: Predictions
+    known: Any
+    """The classes of the fit. The lesson's may be more."""
 
 
 class Sample(NamedTuple):
@@ -50,7 +51,7 @@ class Trial:
         if self.n_rows < 2:
             raise ValueError("report needs at least 2 rows to say how certain a score is, but X has 1.")
         self.fitted, self.X = open_up(whole, self.whole_X)
-        self.model = model = _with_one_answer(self.fitted)
+        self.model = model = with_one_answer(self.fitted)
         self.has_own_scoring = scoring is not None
         self.scoring: Scoring = ("r2" if is_regressor(model) else "accuracy") if scoring is None else scoring
         if not (isinstance(self.scoring, str) or callable(self.scoring)):
@@ -73,6 +74,10 @@ class Trial:
             return "score"
         return {"r2": "R²"}.get(self.scoring, self.scoring)
 
+    @property
+    def n_unseen(self) -> int:
+        return max(count_unseen(output.lesson, output.known) for output in self.outputs)
+
     @cached_property
     def column_names(self) -> list[str]:
         """Of the table that reaches the model."""
@@ -93,11 +98,15 @@ class Trial:
                 self.scoring,
                 Lesson(X, take_rows(lesson.y, rows), take_rows(lesson.answers, rows), lesson.classes),
             )
-            for _, lesson, _ in self.outputs
+            for _, lesson, _, _ in self.outputs
         ]
 
     def predict(self, X: TableLike, *, in_full: bool) -> list[Predictions]:
         """For each output. Labels come with their probabilities and margins if `in_full`."""
+        pairs = zip(self._ask(X, in_full=in_full), self.outputs, strict=True)
+        return [widened(predicted, output.known, output.lesson.classes) for predicted, output in pairs]
+
+    def _ask(self, X: TableLike, *, in_full: bool) -> list[Predictions]:
         model, answers = self.model, np.asarray(self.model.predict(X))
         columns = answers.reshape(len(answers), -1).T
         if (by_output := self._classes()) is None:
@@ -123,23 +132,19 @@ class Trial:
     def _read_outputs(self, y: Any) -> None:
         by_output = self._classes()
         lesson = read_lesson(self.whole_X, y, has_labels=by_output is not None, multi_output=True)
-        self.y, predictions = lesson.y, self.predict(self.X, in_full=True)
+        self.y, predictions = lesson.y, self._ask(self.X, in_full=True)
         if len(predictions) != (n_outputs := lesson.answers.shape[1]):
             raise ValueError(f"y has {n_outputs} outputs, but the model predicts {len(predictions)}.")
         names = column_names(n_outputs, y, unnamed="output {}") if n_outputs > 1 else [""]
         for index, answers in enumerate(lesson.answers.T):
-            own = Lesson(lesson.X, answers, answers[:, None])
+            own, known = Lesson(lesson.X, answers, answers[:, None]), None
             if by_output is not None:
                 found = lesson.classes if n_outputs == 1 else lesson.classes[index]
-                own = own._replace(y=found[answers], classes=found).among(by_output[index])
-            self.outputs.append(Output(names[index], own, predictions[index]))
-
-
-def _with_one_answer(model: Any) -> Any:
-    """A forest that predicts several quantiles is judged by its median."""
-    if isinstance(model, QuantileForest) and np.ndim(model.default_quantiles):
-        return copy(model).set_params(default_quantiles=0.5)
-    return model
+                own, known = own._replace(y=found[answers], classes=found), by_output[index]
+                # For an outlier detector, any other label means that y is coded another way.
+                own = among_all(own, known) if is_classifier(self.model) else own.among(known)
+            predicted = widened(predictions[index], known, own.classes)
+            self.outputs.append(Output(names[index], own, predicted, known))
 
 
 def _by_output(shares: Any, n_outputs: int) -> Sequence[Any]:

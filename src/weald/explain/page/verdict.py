@@ -13,6 +13,7 @@ from weald.explain.comparison import Comparison
 from weald.explain.names import four_digits, shortened
 from weald.explain.page.markup import Markup, note, tag
 from weald.explain.page.trial import Sample, Trial
+from weald.explain.unseen_labels import spell_unseen
 from weald.runtime.arrays import Floats
 
 
@@ -45,6 +46,8 @@ def verdict(trial: Trial, comparison: Comparison | None, compared: Sample) -> Ma
         _card("A constant", baseline.value, baseline.margin, style, _spell_constant(judges, constants)),
     ]
     notes = f"± is a 95% interval, from {trial.n_rows:,} rows. Higher is better."
+    if trial.n_unseen:
+        notes += f" {spell_unseen(trial.n_unseen)}"
     if comparison is not None:
         best, kind = comparison.best_member, _kind_of_member(comparison)
         cards.append(_card(f"Its best {kind}", best.score, best.margin, style, shortened(best.name)))

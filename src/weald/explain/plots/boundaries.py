@@ -9,20 +9,28 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from weald.data.schema import learn_schema
 from weald.data.table import Table
 from weald.estimators.base import TableLike
 from weald.estimators.combining.combiner import read_lesson
-from weald.estimators.combining.members import as_indexable, take_rows
+from weald.estimators.combining.members import as_indexable, label_codes, take_rows
 from weald.explain.colours import class_colours
-from weald.explain.member_predictions import is_sum_of_corrections, members_of, open_up, predictions_of
+from weald.explain.member_predictions import (
+    is_predicting_ensemble,
+    is_sum_of_corrections,
+    members_of,
+    open_up,
+    predictions_of,
+    with_one_answer,
+)
 from weald.explain.names import column_names, shortened
 from weald.explain.plots.canvas import add_legend, keep_as_text, new_axes, require_matplotlib
 from weald.explain.rules.description import check_count
-from weald.runtime.arrays import Floats
+from weald.explain.unseen_labels import among_all, are_unseen
+from weald.runtime.arrays import Floats, Ints
 
 _MOST_DOTS, _MOST_IN_A_LEGEND = 500, 10
 _PANELS_IN_A_ROW, _PANEL_SIZE = 4, 2.6
@@ -70,7 +78,7 @@ def boundaries(
     mesh = np.meshgrid(*(np.linspace(*span, resolution) for span in spans))
     grid = _grid(X, table, dict(zip(columns, map(np.ravel, mesh), strict=True)))
     ensemble, grid = open_up(model, grid)
-    panels = _predict_panels(ensemble, grid, n_members)
+    panels = _predict_panels(with_one_answer(ensemble), grid, n_members)
 
     whole = panels[-1][1]
     scale: dict[str, Any] = {"cmap": "viridis", "vmin": whole.min(), "vmax": whole.max()}
@@ -79,10 +87,8 @@ def boundaries(
         scale = {"cmap": ListedColormap(class_colours(n_classes)), "vmin": -0.5, "vmax": n_classes - 0.5}
     dots = []
     if y is not None:
-        lesson = read_lesson(X, y, has_labels=is_classifier(ensemble))
-        answers = (lesson if lesson.classes is None else lesson.among(ensemble.classes_)).answers[:, 0]
-        rows = np.random.default_rng(0).permutation(table.n_rows)[:_MOST_DOTS]
-        dots = [*(table.column(column)[rows] for column in columns), answers[rows]]
+        rows, answers = _choose_dots(ensemble, X, y)
+        dots = [*(table.column(column)[rows] for column in columns), answers]
     axes = _axes_for(len(panels), ax)
     for panel, (name, values) in zip(axes, panels, strict=True):
         picture, extent = values.reshape(resolution, resolution), (*spans[0], *spans[1])
@@ -110,6 +116,17 @@ def boundaries(
             axes[-1], keys, labels, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0, borderaxespad=0
         )
     return axes
+
+
+def _choose_dots(ensemble: Any, X: TableLike, y: ArrayLike) -> tuple[Ints, Any]:
+    """Some rows, and their numbers or their places among the classes. Other labels have no colour."""
+    lesson = read_lesson(X, y, has_labels=is_classifier(ensemble))
+    rows = np.random.default_rng(0).permutation(len(lesson.y))[:_MOST_DOTS]
+    if lesson.classes is None:
+        return rows, lesson.y[rows]
+    lesson = among_all(lesson, ensemble.classes_)
+    rows = rows[~are_unseen(lesson.y[rows], ensemble.classes_)]
+    return rows, label_codes(lesson.y[rows], ensemble.classes_)
 
 
 def _find_columns(features: Sequence[int | str], names: list[str], others: set[int]) -> list[int]:
@@ -162,8 +179,7 @@ def _typical_row(cells: Any, n_levels: int) -> int:
 
 
 def _predict_panels(ensemble: Any, grid: TableLike, n_members: int) -> list[tuple[str, Any]]:
-    has_members = hasattr(ensemble, "estimators_") or is_sum_of_corrections(ensemble)
-    if not has_members or not (is_classifier(ensemble) or is_regressor(ensemble)):
+    if not is_predicting_ensemble(ensemble):
         raise TypeError(
             f"boundaries takes an ensemble that classifies or regresses, and {type(ensemble).__name__} is not "
             "one. Use sklearn.inspection.DecisionBoundaryDisplay."
