@@ -152,6 +152,12 @@ def test_the_graph_goes_to_a_path_or_an_open_file(iris_tree, tmp_path):
     assert file.getvalue() == (tmp_path / "tree.dot").read_text("utf-8") == graph
 
 
+def test_names_cannot_leave_their_quotes(iris_tree):
+    graph = weald.export_graphviz(iris_tree, class_names=ODD_NAMES[:3])
+    for escaped in (r"a \"quoted\" \\N name\\", r"<b>&amp;amp; $\\frac$ {x|y}", r"키\\n(cm)"):
+        assert f'class = {escaped}"]' in graph
+
+
 @pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
 @pytest.mark.parametrize("has_symbols", [False, True])
 def test_graphviz_draws_names_as_they_are(iris_tree, has_symbols):
