@@ -37,7 +37,8 @@ _SUM_BITS = 50
 _MOST_SKEW_TO_PACK = 128
 # Some gradients are near zero by chance. More than this are a group of light or quiet rows, which would not learn.
 _MOST_SHARE_LOST = 1 / 64
-_GRADIENTS, _HESSIANS, _WEIGHTS, _SQUARES, _LARGEST_GRADIENT, _LARGEST_HESSIAN, _LOST = range(7)
+# Sums come first and maxima last, so that stripes can be merged by slices.
+_GRADIENTS, _HESSIANS, _WEIGHTS, _SQUARES, _LOST, _LARGEST_GRADIENT, _LARGEST_HESSIAN = range(7)
 
 
 @kernel
