@@ -244,21 +244,74 @@ CONTAINERS = {
 }
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
-@pytest.mark.parametrize("name", ESTIMATORS)
-def test_memory_beyond_the_answer_stays_small(name, container, monkeypatch):
-    X, y = examples(500)
-    few, many = CONTAINERS[container](X), CONTAINERS[container](np.tile(X, (200, 1)))
-    estimator = ESTIMATORS[name]().fit(few, (y.astype(int) % 4).astype(np.uint8))
+SLICED = ESTIMATORS | {
+    "bagging": lambda: weald.BaggingClassifier(random_state=0),
+    "own init": lambda: weald.GradientBoostingClassifier(
+        n_estimators=3, init=weald.DecisionTreeClassifier(max_depth=2), random_state=0
+    ),
+}
+
+
+@pytest.fixture
+def short_batches(monkeypatch):
     monkeypatch.setattr(batches, "_FEWEST_ROWS", 10)
     monkeypatch.setattr(batches, "_MOST_ROWS", 1900)
-    assert_array_equal(estimator.predict_proba(many), np.tile(estimator.predict_proba(few), (200, 1)))
+
+
+def with_peak(predict, *arguments, **keywords):
+    """The answer, and the most bytes that were taken beyond it."""
     tracemalloc.start()
-    labels = estimator.predict(many)
+    answer = predict(*arguments, **keywords)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    return answer, peak - answer.nbytes
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("name", SLICED)
+def test_memory_beyond_the_answer_stays_small(name, container, short_batches):
+    X, y = examples(500)
+    few, many = CONTAINERS[container](X), CONTAINERS[container](np.tile(X, (200, 1)))
+    estimator = SLICED[name]().fit(few, (y.astype(int) % 4).astype(np.uint8))
+    assert_array_equal(estimator.predict_proba(many), np.tile(estimator.predict_proba(few), (200, 1)))
+    labels, peak = with_peak(estimator.predict, many)
     assert_array_equal(labels, np.tile(estimator.predict(few), 200))
-    assert peak - labels.nbytes < 8 * len(labels)
+    assert peak < 8 * len(labels)
+
+
+def test_offsets_are_sliced_with_their_rows(short_batches):
+    X, y = examples(500)
+    booster, offset = (
+        ESTIMATORS["booster"]().fit(X, y.astype(int) % 4),
+        np.random.default_rng(0).random((500, 4)),
+    )
+    many, offsets = np.tile(X, (200, 1)), np.tile(offset, (200, 1))
+    assert_array_equal(booster.predict(many, offset=offsets), np.tile(booster.predict(X, offset=offset), 200))
+    assert with_peak(booster.predict, many, offset=offsets)[1] < 8 * len(many)
+    with pytest.raises(ValueError, match=r"must have shape \(100000, 4\)"):
+        booster.predict(many, offset=offsets[1:])
+    offsets[54321] = np.nan
+    with pytest.raises(ValueError, match="row 54321"):
+        booster.predict(many, offset=offsets)
+
+
+@pytest.mark.parametrize("form", [sparse.csc_matrix, sparse.coo_array])
+def test_other_sparse_forms_cost_one_copy_whatever_the_classes(form, short_batches):
+    X = np.eye(500, 60)
+    forest, many = ESTIMATORS["forest"]().fit(X, np.arange(500) % 50), form(np.tile(X, (200, 1)))
+    assert_array_equal(forest.predict(many), np.tile(forest.predict(X), 200))
+    assert with_peak(forest.predict, many)[1] < 50 * many.shape[0]
+
+
+@pytest.mark.parametrize("n_rows", [5, 20_000])
+@pytest.mark.parametrize("form", [sparse.csc_array, sparse.csr_array])
+def test_sparse_indices_are_checked_before_anything_follows_them(form, n_rows):
+    X = form(np.eye(n_rows, 5))
+    forest = ESTIMATORS["forest"]().fit(np.eye(5), np.arange(5) % 2)
+    X.indices[-1] = 2**30
+    for use in (forest.predict, lambda X: forest.fit(X, np.arange(n_rows) % 2)):
+        with pytest.raises(ValueError, match="malformed"):
+            use(X)
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, cast
@@ -52,11 +53,11 @@ class Table:
 
     @cached_property
     def by_row(self) -> sparse.csr_array:
-        return _canonical(sparse.csr_array(self.cells))
+        return _canonical(convert_sparse(self.cells, sparse.csr_array))
 
     @cached_property
     def by_column(self) -> sparse.csc_array:
-        return _canonical(sparse.csc_array(self.cells))
+        return _canonical(convert_sparse(self.cells, sparse.csc_array))
 
     def column(self, index: int) -> NDArray[Any]:
         """One column, dense."""
@@ -74,12 +75,20 @@ class Table:
         return Table, (self.cells, self.n_levels)
 
 
+def convert_sparse(matrix: Any, form: Any) -> Any:
+    """Check the indices first: SciPy's conversions trust them, as kernels do."""
+    if hasattr(matrix, "check_format"):
+        # The check tidies up the matrix that it is asked of.
+        matrix = copy.copy(matrix)
+        try:
+            matrix.check_format(full_check=True)
+        except ValueError as error:
+            raise ValueError(f"The sparse matrix X is malformed: {error}") from error
+    return form(matrix)
+
+
 def _canonical(matrix: Any) -> Any:
     """Sorted, free of duplicates, and in the one set of types that kernels are compiled for."""
-    try:
-        matrix.check_format(full_check=True)
-    except ValueError as error:
-        raise ValueError(f"The sparse matrix X is malformed: {error}") from error
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

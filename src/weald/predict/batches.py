@@ -10,21 +10,33 @@ from narwhals import dependencies as libraries
 from numpy.typing import NDArray
 from scipy import sparse
 
+from weald.data.table import convert_sparse
+
 _FEWEST_ROWS, _MOST_ROWS, _CELLS_IN_A_BATCH = 2**13, 2**18, 2**22
 
 
-def in_batches(answer: Callable[[Any], NDArray[Any]], X: Any, n_slots: int) -> NDArray[Any]:
-    """`answer(X)`, for a function that takes each row by itself and works out `n_slots` scores for it."""
-    if not _can_slice(X) or len(X.shape) != 2 or X.shape[0] <= _FEWEST_ROWS:
-        return answer(X)
+def is_long(X: Any) -> bool:
+    """Whether `in_batches` may slice it."""
+    return _can_slice(X) and len(X.shape) == 2 and X.shape[0] > _FEWEST_ROWS
+
+
+def in_batches(
+    answer: Callable[..., NDArray[Any]], X: Any, n_slots: int, *beside: NDArray[Any]
+) -> NDArray[Any]:
+    """`answer(X, *beside)`, for a function that takes each row by itself and works out `n_slots` scores for it."""
+    if not is_long(X):
+        return answer(X, *beside)
+    if sparse.issparse(X) and X.format != "csr":
+        # Any other form would be read from end to end for each slice.
+        X = convert_sparse(X, sparse.csr_array)
     shape = X.shape
     row_cells = n_slots + (len(X.data) // shape[0] if sparse.issparse(X) else shape[1])
     n_batches = -(-shape[0] // min(max(_CELLS_IN_A_BATCH // row_cells, _FEWEST_ROWS), _MOST_ROWS))
     if n_batches == 1:
-        return answer(X)
+        return answer(X, *beside)
     size = -(-shape[0] // n_batches)
     for start in range(0, shape[0], size):
-        part = answer(_slice(X, start, start + size))
+        part = answer(*(_slice(each, start, start + size) for each in (X, *beside)))
         if start == 0:
             whole = np.empty((shape[0], *part.shape[1:]), part.dtype)
         whole[start : start + size] = part
@@ -37,7 +49,7 @@ def _can_slice(X: Any) -> bool:
         or libraries.is_pandas_dataframe(X)
         or libraries.is_polars_dataframe(X)
         or libraries.is_pyarrow_table(X)
-        or (sparse.issparse(X) and X.format == "csr")
+        or sparse.issparse(X)
     )
 
 

@@ -20,6 +20,7 @@ from weald.model.links import apply_link
 from weald.model.nodes import LEAF
 from weald.model.statistics import column_gains
 from weald.model.trees import Trees
+from weald.predict.batches import in_batches, is_long
 from weald.predict.scores import predict_scores
 from weald.predict.walk import walk
 from weald.runtime.arrays import FloatMatrix, Floats
@@ -94,7 +95,14 @@ class Boosting(Threaded, TreeEstimator):
         model = self._fitted_model()
         if offset is None and not self._has_own_offsets():
             return predict_with(self, model, X, finish)
-        return finish(self._scores(X, offset))
+
+        def answer(rows: TableLike, offsets: ArrayLike | None = None) -> NDArray[Any]:
+            return finish(self._scores(rows, offsets))
+
+        if not is_long(X):
+            return answer(X, offset)
+        offsets = read_offsets(offset, X.shape[0], model.n_slots)
+        return in_batches(answer, X, model.n_slots, *([] if offsets is None else [offsets]))
 
     def _has_own_offsets(self) -> bool:
         return False
@@ -128,6 +136,7 @@ def single_output(tree: Trees) -> Trees:
         tree_weights=np.ones(1),
         baseline=np.zeros(1),
         output_widths=(1,),
+        combine="mean",
         link="identity",
     )
 
@@ -144,7 +153,7 @@ def read_offsets(
     shape = (n_rows, n_slots) if n_slots > 1 else (n_rows,)
     if offsets.shape not in (shape, (n_rows, n_slots)):
         raise ValueError(f"{name} has shape {offsets.shape}, but must have shape {shape}.")
-    if not np.isfinite(offsets).all():
+    if not np.isfinite([offsets.min(initial=0), offsets.max(initial=0)]).all():
         row = np.argwhere(~np.isfinite(offsets))[0, 0]
         raise ValueError(f"{name} must be finite, but row {row} has {offsets[row]}.")
     return offsets.reshape(n_rows, n_slots)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -43,6 +43,8 @@ from weald.grow.bags import Bag, BagPlan, MemberBags, draw_columns
 from weald.grow.forest import Forest
 from weald.runtime.arrays import FloatMatrix, Floats, IntMatrix, Ints
 from weald.runtime.progress import progress
+
+Finish = Callable[[FloatMatrix], NDArray[Any]]
 
 
 @with_parameters
@@ -265,13 +267,15 @@ class Bagging(Combiner, Bagged, OneBase):
             return in_order(calls, 1, self.n_jobs)
         return in_order(calls, len(members), self.n_jobs, largest_batch(n_rows))
 
-    def _scores(self, X: TableLike, method: str, params: dict[str, Any]) -> FloatMatrix:
+    def _scores(
+        self, X: TableLike, method: str, params: dict[str, Any], finish: Finish = np.asarray
+    ) -> NDArray[Any]:
         check_is_fitted(self)
         if hasattr(self, "model_"):
-            return predict_with(self, self.model_, X)
+            return predict_with(self, self.model_, X, finish)
         weights = getattr(self, "estimator_weights_", np.ones(len(self)))
         answers = self._ask_members(self._read_table(X), method, getattr(self, "classes_", None), params)
-        return weighted_sum(answers, weights) / weights.sum()
+        return finish(weighted_sum(answers, weights) / weights.sum())
 
     def _out_of_bag_answers(self, lesson: Lesson, method: str) -> Answers:
         def left_out() -> Iterator[Ints]:
@@ -309,8 +313,7 @@ class BaggingClassifier(ClassifierMixin, Bagging, BaggedClassifier):
     @by_partition
     def predict(self, X: TableLike, **params: Any) -> NDArray[Any]:
         """The likeliest label of each row."""
-        likeliest = self._shares(X, "predict", params).argmax(axis=1)
-        return self.classes_[likeliest]
+        return self._shares(X, "predict", params, lambda shares: self.classes_[shares.argmax(axis=1)])
 
     @by_partition
     def predict_proba(self, X: TableLike, **params: Any) -> FloatMatrix:
@@ -321,7 +324,7 @@ class BaggingClassifier(ClassifierMixin, Bagging, BaggedClassifier):
     def predict_log_proba(self, X: TableLike, **params: Any) -> FloatMatrix:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return np.log(self._shares(X, "predict_log_proba", params))
+            return self._shares(X, "predict_log_proba", params, np.log)
 
     @available_if(lambda self: self._averages("decision_function"))
     @by_partition
@@ -330,9 +333,11 @@ class BaggingClassifier(ClassifierMixin, Bagging, BaggedClassifier):
         params = self._route("decision_function", "decision_function", params)
         return squeeze_output(self._scores(X, "decision_function", params))
 
-    def _shares(self, X: TableLike, caller: str, params: dict[str, Any]) -> FloatMatrix:
+    def _shares(
+        self, X: TableLike, caller: str, params: dict[str, Any], finish: Finish = np.asarray
+    ) -> NDArray[Any]:
         return self._scores(
-            X, self._question(), params and self._route(caller, self._member_method(), params)
+            X, self._question(), params and self._route(caller, self._member_method(), params), finish
         )
 
     def _question(self) -> str:
