@@ -11,7 +11,7 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft beside the file, which takes its place and its permissions in one step, or is removed."""
+    """A draft beside the file, which takes its place, owner and permissions in one step, or is removed."""
     path = Path(os.path.realpath(path))
     if path.exists() and not path.is_file():
         raise OSError(f"Cannot save to {path}, which is a folder or a device. Name a file.")
@@ -21,9 +21,12 @@ def replacing(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     try:
-        mode = (path if path.exists() else draft).stat().st_mode
+        old = (path if path.exists() else draft).stat()
+        # Nobody may read the draft who could not read the file.
+        with contextlib.suppress(PermissionError):
+            draft.chmod(0o600)
         yield draft
-        draft.chmod(mode & 0o777)
+        _copy_access(old, draft)
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
@@ -34,6 +37,16 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _copy_access(old: os.stat_result, draft: Path) -> None:
+    """As far as this user and this file system allow."""
+    with contextlib.suppress(PermissionError):
+        draft.chmod(old.st_mode & 0o777)
+    if hasattr(os, "chown"):
+        for owner in (-1, old.st_uid):
+            with contextlib.suppress(OSError):
+                os.chown(draft, owner, old.st_gid)
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
