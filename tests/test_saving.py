@@ -1,5 +1,6 @@
 """A saved model comes back whole."""
 
+import contextlib
 import errno
 import os
 import pickle
@@ -34,6 +35,7 @@ from sklearn.svm import SVC
 import weald
 from weald.export import container
 from weald.export.container import read_file
+from weald.runtime.files import replacing
 
 
 @pytest.fixture
@@ -145,6 +147,49 @@ def test_labels_keep_their_type(labels, path):
     X = examples("matrix flag")[0]
     model = own("DecisionTreeClassifier").fit(X, labels[np.arange(len(X)) % 2])
     assert_same_answers(model, reloaded(model, path), X)
+
+
+DAYS = pd.to_datetime(["2020-01-01", "2021-07-01"])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.cut([1.0, 5.0], 2),
+        pd.cut(DAYS, 2),
+        DAYS.to_period("M"),
+        DAYS.tz_localize("Europe/Paris"),
+        DAYS.as_unit("ns").tz_localize("+05:30") + pd.Timedelta(1),
+        DAYS - DAYS[0],
+    ],
+    ids=lambda labels: str(labels.dtype),
+)
+def test_pandas_own_values_come_back_as_labels_without_trust(labels, path):
+    X = examples("matrix flag")[0]
+    y = pd.Series(labels[np.arange(len(X)) % 2])
+    model = own("RandomForestClassifier", warm_start=True).fit(X, y)
+    loaded = reloaded(model, path)
+    assert repr(loaded.classes_) == repr(model.classes_)
+    assert_same_answers(*(each.set_params(n_estimators=5).fit(X, y) for each in (model, loaded)), X)
+
+
+def test_a_boosters_tree_saves_by_itself(path):
+    tree = fitted("classic_classifier")[1, 2]
+    assert_same_answers(tree, reloaded(tree, path), new_rows("classic_classifier"))
+
+
+@pytest.mark.parametrize("name", ["GradientBoostingClassifier", "HistGradientBoostingClassifier"])
+def test_a_booster_that_takes_no_steps_saves(name, path):
+    X, y = examples("frame label")
+    model = own(name, learning_rate=0).fit(X, y)
+    assert_same_answers(model, reloaded(model, path), X)
+
+
+@pytest.mark.parametrize("note", [np.int64(1), [np.nan]])
+def test_a_note_that_json_cannot_hold_is_named(note, path):
+    with pytest.raises((TypeError, ValueError), match=r"notes\['score'\] cannot be saved"):
+        weald.save(fitted("tree_regressor"), path, notes={"fine": 1, "score": note})
+    assert not path.exists()
 
 
 def test_columns_of_every_kind_are_read_as_before(path):
@@ -379,6 +424,20 @@ def test_saving_keeps_permissions_and_links(path):
     assert link.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o640
     assert isinstance(weald.load(path), weald.VotingClassifier)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs owners and groups")
+def test_a_file_keeps_its_owner_and_group_and_its_draft_is_private(path):
+    path.touch()
+    with contextlib.suppress(PermissionError):
+        os.chown(path, -1, max(os.getgroups(), default=os.getgid()))
+        os.chown(path, 1234, 5678)
+    before = path.stat()
+    with replacing(path) as draft:
+        assert draft.stat().st_mode & 0o077 == 0
+    weald.save(fitted("tree_regressor"), path)
+    after = path.stat()
+    assert (after.st_uid, after.st_gid, after.st_mode) == (before.st_uid, before.st_gid, before.st_mode)
 
 
 def test_a_disk_that_fails_late_leaves_the_old_file(path, monkeypatch):

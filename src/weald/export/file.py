@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -44,7 +45,7 @@ def save(model: Any, path: str | os.PathLike[str], *, notes: Mapping[str, Any] |
         "objects": writer.entries,
     }
     if notes:
-        document["notes"] = dict(notes)
+        document["notes"] = _checked_notes(notes)
     write_file(path, document, writer.values.tensors)
 
 
@@ -93,6 +94,17 @@ def load_notes(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise
     except Exception as error:
         raise ModelFileError(_explain(Path(path), error, {})) from error
+
+
+def _checked_notes(notes: Mapping[str, Any]) -> dict[str, Any]:
+    for name, note in notes.items():
+        try:
+            json.dumps({name: note}, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise type(error)(
+                f"notes[{name!r}] cannot be saved: {error}. Use text, finite Python numbers, lists and dicts."
+            ) from None
+    return dict(notes)
 
 
 def _explain(path: Path, error: Exception, libraries: dict[str, str]) -> str:

@@ -6,11 +6,12 @@ import importlib
 import math
 import re
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
-from narwhals.dependencies import is_pandas_index
+from narwhals.dependencies import get_pandas, is_pandas_index
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
@@ -59,7 +60,9 @@ class ValueWriter:
             return {"random_state": self.write(list(value.get_state()[1:]))}
         if isinstance(value, np.generic | np.ndarray) and _is_plain(value.dtype):
             return {"scalar": self._write_array(np.array(value))} if np.isscalar(value) else self._once(value)
-        if isinstance(value, date | time) and not getattr(value, "nanosecond", 0):
+        if parts := _pandas_parts(value):
+            return {"pandas": self.write([kind.__name__, *parts])}
+        if isinstance(value, date | time):
             return {
                 next(tag for tag, known in _MOMENTS.items() if isinstance(value, known)): value.isoformat()
             }
@@ -100,6 +103,44 @@ def stumps_skops(value: Any) -> bool:
     if isinstance(value, np.dtype):
         return value.kind in "biufO"
     return is_pandas_index(value) and type(value).__name__ == "Index"
+
+
+def _pandas_parts(value: Any) -> list[Any] | None:
+    """What one of pandas' own values is made of. They are labels after `cut`, `to_period` and their like."""
+    if (pandas := get_pandas()) is None:
+        return None
+    match value:
+        case pandas.Interval():
+            return [value.left, value.right, value.closed]
+        case pandas.Period():
+            return [value.ordinal, value.freqstr]
+        case pandas.Timedelta():
+            return [value.to_numpy()]
+        case pandas.Timestamp():
+            zone = getattr(value.tzinfo, "key", None) or getattr(value.tzinfo, "zone", None)
+            return [value.to_numpy(), zone or value.utcoffset()]
+        case _ if value is pandas.NaT:
+            return [None]
+    return None
+
+
+def _pandas_value(parts: list[Any]) -> Any:
+    pandas = importlib.import_module("pandas")
+    match parts:
+        case "Interval", left, right, str(closed):
+            return pandas.Interval(left, right, closed)
+        case "Period", int(ordinal), str(frequency):
+            return pandas.Period(ordinal=ordinal, freq=frequency)
+        case "Timedelta", np.timedelta64() as length:
+            return pandas.Timedelta(length)
+        case "Timestamp", np.datetime64() as moment, None:
+            return pandas.Timestamp(moment)
+        case "Timestamp", np.datetime64() as moment, str() | timedelta() as zone:
+            zone = ZoneInfo(zone) if isinstance(zone, str) else timezone(zone)
+            return pandas.Timestamp(moment).tz_localize("UTC").tz_convert(zone)
+        case "NaTType", None:
+            return pandas.NaT
+    raise ValueError("it holds a malformed or unknown value of pandas'")
 
 
 def _is_plain(dtype: np.dtype[Any]) -> bool:
@@ -163,6 +204,8 @@ class ValueReader:
                 return np.dtype(content)
             case "index", [np.ndarray() as labels, str(dtype), name]:
                 return importlib.import_module("pandas").Index(labels, dtype=dtype, name=name)
+            case "pandas", list():
+                return _pandas_value(content)
             case "unsaved", str():
                 return Unsaved(content)
             case "random_state", [np.ndarray(shape=(624,)), position, _, _]:

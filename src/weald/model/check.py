@@ -157,9 +157,10 @@ def _check_output(trees: Trees) -> None:
         is_array(weights, np.float64, None)
         and len(weights)
         and weights.min() >= 0
-        and 0 < weights.max() < np.inf,
+        and weights.max() < np.inf,
         "the trees' weights are absent, negative or not finite",
     )
+    require(trees.combine == "sum" or weights.any(), "the trees' weights are all zero")
     require(trees.combine != "vote" or len(widths) == 1, "the trees vote on several outputs")
     require(trees.combine != "median" or trees.n_slots == 1, "the trees take a median of several slots")
 

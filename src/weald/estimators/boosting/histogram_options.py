@@ -126,7 +126,7 @@ class HistogramOptions(Boosting):
             min_hessian=self._least_hessian(lesson, loss, baseline),
             l1=self.l1_regularization,
             l2=self.l2_regularization,
-            max_value=np.inf if loss.link == "identity" else LONGEST_STEP / self.learning_rate,
+            max_value=np.inf if loss.link == "identity" else LONGEST_STEP / (self.learning_rate or 1),
             random_cuts=self.splitter == "random",
             tree_share=self.max_features_per_tree,
             node_share=self.max_features,
