@@ -1,7 +1,9 @@
 """A small fitted model of every class, and of every form that a class's fitted state can take."""
 
 import warnings
+from contextlib import ExitStack
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,8 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import KFold
 
 import weald
+from weald.estimators.auto.smooth_members import KernelMachine, Linear, Perceptron
+from weald.estimators.auto.tree_members import Booster, Woods
 
 METHODS = ("predict", "predict_proba", "decision_function", "score_samples", "transform")
 
@@ -114,14 +118,38 @@ RECIPES = {
     ),
     "bootstrap_stack_classifier": (own("BootstrapStackingClassifier"), "frame flag"),
     "bootstrap_stack_regressor": (own("BootstrapStackingRegressor"), "matrix number"),
-    "auto_classifier": (own("AutoEnsembleClassifier", None, max_members=2, cv=2), "matrix flag"),
+    "auto_classifier": (own("AutoEnsembleClassifier", None, max_members=3, cv=2), "matrix flag"),
     "auto_regressor": (own("AutoEnsembleRegressor", None, max_members=2, cv=2), "frame number"),
 }
+# Small members of every form, in place of the built-in ones, which are large and may change.
+PORTFOLIOS = {
+    "auto_classifier": [
+        KernelMachine("kernel", n_centres=20),
+        Perceptron("network", layers=(4,), n_steps=48),
+        Woods("woods", n_trees=2, leaf_rows=10),
+    ],
+    "auto_regressor": [
+        Booster("line + booster", rate=0.9, leaves=3, categories="both", start=Linear("start")),
+        Booster("log booster", rate=0.9, leaves=3, power=2),
+    ],
+}
+
+
+def blend_all_of(portfolio):
+    """An auto ensemble keeps each of these members, whether or not it helps."""
+    patches = ExitStack()
+    patches.enter_context(patch("weald.estimators.auto.estimator.PORTFOLIO", portfolio))
+    patches.enter_context(patch("weald.estimators.auto.selection.select_greedily", equal_weights))
+    return patches
+
+
+def equal_weights(scores, *_):
+    return np.ones(len(scores)) / len(scores)
 
 
 def fit(name):
     estimator, kind, *extras = RECIPES[name]
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), blend_all_of(PORTFOLIOS.get(name, ())):
         warnings.filterwarnings("ignore", ".*OOB scores")
         return clone(estimator).fit(*examples(kind), **dict(*extras))
 

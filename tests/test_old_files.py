@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator
 from write_saved_models import N_ROWS, SAVED
 
 import weald
-from weald.export import file, layouts
+from weald.export import file, layouts, objects
+from weald.export.container import read_file
 
 FILES = sorted(SAVED.glob("*/*.weald"))
 every_file = pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -22,8 +23,9 @@ def test_it_answers_as_it_did_when_it_was_saved(path):
     found = answers(weald.load(path), new_rows(path.stem, N_ROWS))
     for method, expected in json.loads(path.with_suffix(".json").read_text()).items():
         if found[method].dtype.kind == "f":
-            # Exponentials round differently from one processor to the next.
-            np.testing.assert_allclose(found[method], expected, rtol=1e-12, atol=1e-14, err_msg=method)
+            # Exponentials round differently from one processor to the next, and matrix products more so.
+            tolerance = 1e-6 if path.stem.startswith("auto") else 1e-12
+            np.testing.assert_allclose(found[method], expected, tolerance, tolerance / 100, err_msg=method)
         else:
             assert found[method].tolist() == expected, method
 
@@ -78,6 +80,11 @@ def test_every_class_has_a_layout_and_a_committed_file():
     assert classes == {layout.cls for layout in layouts.ESTIMATORS.values()}
     assert classes == {type(recipe[0]) for recipe in RECIPES.values()}
     assert {path.stem for path in SAVED.glob(f"version_{layouts.current_version()}/*.weald")} == set(RECIPES)
+
+
+def test_every_record_is_in_a_committed_file():
+    entries = [entry for path in FILES for entry in read_file(path, 99, mapped=False)[0]["objects"]]
+    assert {entry["record"] for entry in entries if "record" in entry} == set(objects._RECORDS)
 
 
 def test_an_older_file_passes_through_each_upgrade_in_turn(tmp_path, monkeypatch):
