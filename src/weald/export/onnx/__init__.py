@@ -29,7 +29,7 @@ def to_onnx(model: Any, *, dtype: DTypeLike = np.float64) -> ModelProto:
     if np.dtype(dtype) not in (np.float64, np.float32):
         raise ValueError(f"dtype must be float64 or float32, not {np.dtype(dtype)}.")
     if find_spec("onnx") is None:
-        raise ImportError("to_onnx needs the onnx package. Install it with: pip install 'weald[onnx]'")
+        raise ImportError("to_onnx needs the onnx package. Install it with: pip install onnx")
     from weald.export.onnx.estimators import convert
 
     return convert(model, np.dtype(dtype))
