@@ -110,3 +110,11 @@ def test_compare_names_the_members(target):
     comparison = weald.compare(model, X, y)
     assert [member.name for member in comparison.members] == model.member_names_
     assert comparison.ensemble.score == pytest.approx(model.score(X, y))
+
+
+@pytest.mark.parametrize(("target", "portfolio"), [("number", "all"), ("flag", "trees")])
+def test_report(target, portfolio, tmp_path):
+    model = quick(TARGETS[target], portfolio=portfolio, max_members=2, cv=2).fit(*houses(target, 200))
+    weald.report(model, *houses(target, 100, seed=1), tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert all(words in page for words in ("The ensemble beside its members", "Leaves", "street"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -32,7 +32,7 @@ class Curve(NamedTuple):
     values: Floats
     if_missing: float
 
-    def __call__(self, cells: NDArray[np.number]) -> Floats:
+    def __call__(self, cells: NDArray[Any]) -> Floats:
         values = np.interp(cells, self.knots, self.values)
         values[np.isnan(cells) | ~np.isfinite(values)] = self.if_missing
         return values

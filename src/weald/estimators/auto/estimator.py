@@ -42,6 +42,7 @@ from weald.runtime.progress import progress
 
 # A design is wider than its table, so rows are taken as if each had this many more cells.
 _CELLS_OF_A_DESIGN = 256
+_SECONDS_TO_REPORT_A_ROW = 30e-9
 
 
 @with_parameters
@@ -130,11 +131,12 @@ class AutoEnsemble(Threaded, TreeEstimator):
         given = Material(lesson, table, read_weights(sample_weight, table.n_rows), groups)
         seed = int(draw_seeds(self.random_state, 1)[0])
         study, rows = plan_study(given, self.cv, clock.left(), self._count_threads(), seed)
+        clock = Clock(clock.left() - table.n_rows * study.n_slots * _SECONDS_TO_REPORT_A_ROW)
         search = Search(
             Trainer(study, seed, self.n_jobs, self._must_refit(study)), self.scoring, clock, seconds
         )
         recipes = self._recipes(study, added)
-        with limited_to(budget_of(self.n_jobs)), progress("Members", len(recipes), self.verbose) as advance:
+        with limited_to(budget_of(self.n_jobs)), progress("Members, per cent", 100, self.verbose) as advance:
             search.run(recipes, self.max_members, advance)
         self._keep_blend(search, rows, table.n_rows)
         return self

@@ -19,7 +19,8 @@ from weald.runtime.arrays import Floats
 
 # More folds teach each model more rows, but leave time for fewer members: each needs room for this many.
 _MEMBERS_TO_AFFORD = {8: 20.0, 6: 6.0, 4: 1.5}
-_USUAL_ROUNDS, _FEWEST_ROUNDS = 300, 80
+# Enough rounds on a sample do better than too few on every row.
+_USUAL_ROUNDS = 300
 _SHARES_FOR_ONE_HOLDOUT = 10
 _ROWS_TO_STRATIFY = 200_000
 
@@ -43,7 +44,7 @@ def plan_study(given: Material, cv: Any, seconds: float, n_threads: int, seed: i
     n_folds = len(splits) if splits else cv or _count_folds(seconds / (a_round * _USUAL_ROUNDS), n_threads)
 
     rows = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
-    share = seconds * n_threads**0.8 / (n_folds * a_round * _FEWEST_ROUNDS)
+    share = seconds * n_threads**0.8 / (n_folds * a_round * _USUAL_ROUNDS)
     if share < 1 and len(rows) > _ROWS_TO_STRATIFY:
         rows = rows[random.random(len(rows)) < max(share, _ROWS_TO_STRATIFY / 2 / len(rows))]
     if len(rows) < table.n_rows:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -29,17 +29,17 @@ PATIENCE = 8
 # Of the whole time: what one member should take, and what choosing the blend may.
 _SHARE_FOR_A_MEMBER, _SHARE_FOR_SELECTION = 0.3, 0.15
 # A member that overruns is cut short, which wastes most of its time, so it gets some more than it should need.
-_SLACK = 1.6
+_SLACK, _SLACK_OF_THE_FIRST = 1.6, 2.6
 
 
 class Search:
     def __init__(self, trainer: Trainer, scoring: Scoring | None, clock: Clock, seconds: float) -> None:
         self._trainer, self._study, self._scoring = trainer, trainer.study, scoring
-        self._clock, self._seconds = clock, seconds
+        self._clock, self._seconds, self._is_timed = clock, seconds, math.isfinite(seconds)
         self._pace: dict[type, float] = {}
         """For each kind of member, how many times its guess it has been seen to take."""
         self._distance: float | None = None
-        self._n_unhelpful = 0
+        self._n_unhelpful = self._per_cent_shown = 0
         self.trials: list[Trial] = []
         self.stop_reason = "portfolio"
 
@@ -47,9 +47,10 @@ class Search:
     def fitted(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.bag]
 
-    def run(self, recipes: Iterable[Recipe], max_members: int | None, advance: Advance) -> None:
+    def run(self, recipes: Sequence[Recipe], max_members: int | None, advance: Advance) -> None:
+        """`advance` is told of each per cent of the work."""
         self._begin()
-        waiting = deque(recipe for recipe in recipes if recipe.suits(self._study))
+        waiting = deque(recipes)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)
@@ -58,18 +59,23 @@ class Search:
                         # More threads fit more members at once, which must not change where the search ends.
                         if not self._has_enough(max_members):
                             self._record(trial)
-                    advance(1)
+                    tried = max(
+                        1 - len(waiting) / len(recipes), (len(self.fitted) - 1) / (max_members or math.inf)
+                    )
+                    self._show(
+                        max(tried, 1 - self._clock.left() / self._seconds if self._is_timed else 0), advance
+                    )
         except KeyboardInterrupt:
             self._clock.is_interrupted = True
+        self._show(1.0, advance)
         if self._clock.is_interrupted:
             self.stop_reason = "interrupted"
-        if len(self.trials) > 1 and all(trial.note.startswith(FAILED) for trial in self.trials[1:]):
-            raise ValueError(f"Every member failed. {self.trials[1].recipe.name!r} {self.trials[1].note}")
+        if recipes and len(self.fitted) == 1:
+            self._complain()
 
     def weigh(self) -> tuple[Floats, Selector]:
         """A weight for each of the `fitted`."""
-        seconds = math.inf if math.isinf(self._seconds) else self._clock.left() + 0.02 * self._seconds
-        seconds = 1.0 if self._clock.is_interrupted else seconds
+        seconds = 1.0 if self._clock.is_interrupted else self._clock.left() + 0.02 * self._seconds
         with self._clock.ended_by_ctrl_c():
             return self._selector.weigh([trial.scores for trial in self.fitted], seconds), self._selector
 
@@ -81,6 +87,20 @@ class Search:
         self._selector = Selector(self._study, self._scoring, trial.scores)
         trial.score = self._selector.score(trial.scores)
         self.trials.append(trial)
+
+    def _show(self, share: float, advance: Advance) -> None:
+        advance(steps := max(int(100 * share) - self._per_cent_shown, 0))
+        self._per_cent_shown += steps
+
+    def _complain(self) -> None:
+        """About having nothing but the constant."""
+        if (tried := self.trials[1:]) and all(trial.note.startswith(FAILED) for trial in tried):
+            raise ValueError(f"Every member failed. {tried[0].recipe.name!r} {tried[0].note}")
+        warnings.warn(
+            "No member could be fitted in time, so the model predicts a constant. Raise time_limit, or see "
+            "leaderboard_.",
+            stacklevel=5,
+        )
 
     def _has_enough(self, max_members: int | None) -> bool:
         if max_members and len(self.fitted) > max_members:
@@ -130,7 +150,7 @@ class Search:
         if n_bytes * n_workers > memory_limit() / 2 and not (is_first and isinstance(recipe, Booster)):
             note = f"skipped: would need about {n_bytes * n_workers / 2**30:,.1f} GiB"
         elif quick := recipe if seconds <= fair else self._hurry(recipe, seconds / max(fair, 1e-9), is_first):
-            return Order(quick, min(most, fair * _SLACK))
+            return Order(quick, min(most, fair * (_SLACK_OF_THE_FIRST if is_first else _SLACK)))
         else:
             note, self.stop_reason = f"skipped: would need about {seconds * turns:,.2g} s", "time_limit"
         self.trials.append(Trial(recipe, now() - start, note))

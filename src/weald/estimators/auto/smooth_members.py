@@ -69,7 +69,7 @@ class _Smooth(Recipe):
     """Learn the logarithm of a positive target, whose causes tend to multiply."""
 
     def suits(self, study: Study) -> bool:
-        has_logs = not study.n_classes and study.target.min() > 0
+        has_logs = not study.n_classes and bool(study.target.min() > 0)
         return self._width(study) <= _WIDEST_DESIGN and (has_logs or not self.takes_logs)
 
     def output(self, study: Study) -> Output:
@@ -79,14 +79,14 @@ class _Smooth(Recipe):
         return self.takes_logs
 
     def _width(self, study: Study) -> int:
-        """About how many columns the design will have."""
-        n_levels, per_number = study.table.n_levels, 1 + N_RAMPS // 2 * (self.shape == "ramps")
+        """At most about how many columns the design will have."""
+        n_levels, per_number = study.table.n_levels, 1 + N_RAMPS * (self.shape == "ramps")
         return int(np.where(n_levels > 0, np.minimum(n_levels, MOST_INDICATORS), per_number).sum())
 
     def _cost(self, study: Study, seconds: float, n_bytes: float = 0.0) -> Cost:
         """With that of making the design, and of copying a fold from it."""
         n_cells = study.table.n_rows * self._width(study)
-        return Cost(seconds + n_cells * (2e-9 + 30e-9 / study.n_folds), n_bytes + 16 * n_cells)
+        return Cost(seconds + n_cells * (2e-9 + 60e-9 / study.n_folds), n_bytes + 16 * n_cells)
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,9 @@ class KernelMachine(_Smooth):
         seconds += (n_stages or 3) * solving(n_centres) + (
             (n_stages or 3) + 3
         ) * n_held_out * n_centres * 4e-9
-        return self._cost(study, seconds, 16 * n_centres**2)
+        width = self._width(study)
+        seconds += width**2 * (n_centres * (4 + study.n_slots) * 3e-11 + self.rotates * width * 3e-10)
+        return self._cost(study, seconds, 16 * (n_centres**2 + width**2))
 
     def hurried(self, study: Study, factor: float) -> Self | None:
         n_centres = int(min(self.n_centres, study.n_training_rows) / math.sqrt(factor))

@@ -26,7 +26,7 @@ from weald.grow.forest import Forest, grow_forest, prepare_for
 from weald.grow.histogram.grower import HistogramRules
 from weald.grow.losses import Loss
 from weald.model.nodes import FLAG_BITS, LEAF, NODE
-from weald.model.trees import TreeArrays, Trees
+from weald.model.trees import NODE_IMPURITIES, TreeArrays, Trees
 
 _HIGHEST_RATE = 0.5
 _MOST_ROUNDS = 3000
@@ -50,9 +50,7 @@ class Constant(Recipe):
     def fit(self, study: Study, task: Task) -> Path:
         rows = study.split(task.fold)[0]
         leaf = np.array([(0.0, 0, len(rows) << FLAG_BITS | LEAF)], NODE)
-        arrays = TreeArrays.allocate()._replace(
-            nodes=leaf, leaf_weights=np.ones(1), node_impurities=np.zeros(1)
-        )
+        arrays = TreeArrays.allocate()._replace(nodes=leaf, leaf_weights=np.ones(1))
         starts = np.array([[0] * len(arrays), list(map(len, arrays))])
         shape = study.table.n_columns, (study.n_slots,)
         trees = Trees(
@@ -103,11 +101,14 @@ class Booster(Recipe):
         n_leaves = min(self.leaves, max(study.n_training_rows / (2 * self.leaf_rows), 2))
         seconds = n_rounds * study.n_slots * seconds_for_a_tree(study.table, n_leaves)
         n_bytes = study.table.n_rows * (48 + 24 * study.n_slots) + 64 * n_leaves * n_rounds * study.n_slots
-        start = self.start.cost(study) if self.start else Cost(0.0)
+        start = self._cost_of_start(study)
         return Cost(seconds + start.seconds, n_bytes + start.n_bytes)
 
     def hurried(self, study: Study, factor: float) -> Self | None:
-        rate = self.rate * factor
+        seconds, fixed = self.cost(study).seconds, self._cost_of_start(study).seconds
+        if (spare := seconds / factor - fixed) <= fixed:
+            return None
+        rate = self.rate * (seconds - fixed) / spare
         return replace(self, rate=rate) if rate <= _HIGHEST_RATE / 2 else None
 
     def at_any_cost(self, factor: float) -> Self:
@@ -132,6 +133,9 @@ class Booster(Recipe):
         trees = replace(trees, baseline=trees.baseline + (0 if start else math.log(unit)))
         encoding = study.for_trees(self.categories, task.fold)[0]
         return Path(_Rounds(Term(trees, encoding), (start,) if start else ()), held_out)
+
+    def _cost_of_start(self, study: Study) -> Cost:
+        return self.start.cost(study, n_stages=1) if self.start else Cost(0.0)
 
     def _last_round(self, best: float) -> float:
         """A fold goes on well past its own best round, since the other folds have a say."""
@@ -178,8 +182,11 @@ class _Rounds(Sequence[Terms]):
     def __getitem__(self, index: Any) -> Any:
         trees = self.whole.model
         kept = trees.part(0, (range(len(self))[index] + 1) * trees.n_slots)
-        # A copy lets go of the later rounds.
-        return (*self.start, replace(self.whole, model=kept.part(0, 0).followed_by(kept).compact()))
+        # A copy lets go of the later rounds. Impurities would take a third of it, and nothing reads them.
+        kept = kept.part(0, 0).followed_by(kept).compact()
+        kept.starts[:, NODE_IMPURITIES] = 0
+        kept = replace(kept, arrays=kept.arrays._replace(node_impurities=np.empty(0)))
+        return (*self.start, replace(self.whole, model=kept))
 
 
 @dataclass(frozen=True)

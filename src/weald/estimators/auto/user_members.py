@@ -69,7 +69,7 @@ class UserMember(Recipe):
         try:
             member, asked = self._fit_on(study, rows, 0), rows[: max(len(rows) // study.n_folds, 1)]
             ask_member(self.name, member, take_rows(study.lesson.X, asked), "predict", study.lesson.classes)
-            return Cost(now() - start, max(tracemalloc.get_traced_memory()[1] - held, 1))
+            return Cost(max(now() - start, 1e-9), max(tracemalloc.get_traced_memory()[1] - held, 1))
         except Exception:
             return None
         finally:
