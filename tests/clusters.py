@@ -22,13 +22,14 @@ def two_workers():
 
 def becomes_empty(client):
     """Whether the scheduler forgets every task, and the workers all data, within a few seconds."""
-    for _ in range(100):
+    for attempt in range(60):
         held = client.run(lambda dask_worker: len(dask_worker.data) + len(dask_worker.state.actors))
         if not any(held.values()) and not client.run_on_scheduler(
             lambda dask_scheduler: len(dask_scheduler.tasks)
         ):
             return True
-        gc.collect()
+        if attempt == 20:
+            gc.collect()
         time.sleep(0.05)
     return False
 

@@ -84,7 +84,10 @@ def result_of(future: Future) -> Any:
 
 
 def results_of(futures: Sequence[Future]) -> list[Any]:
-    return result_of(submit(futures[0].client, list, list(futures)))
+    """The results of tasks that are needed no further."""
+    with releasing() as held:
+        held += [*futures, submit(futures[0].client, list, list(futures))]
+        return result_of(held[-1])
 
 
 def stream(futures: Iterable[Future], n_ahead: int) -> Iterator[Any]:

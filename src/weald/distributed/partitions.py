@@ -56,6 +56,9 @@ class Answers(NamedTuple):
     def present(self) -> NDArray[np.bool_]:
         return np.ones(len(self.values), bool) if self.weights is None else self.weights > 0
 
+    def take(self, rows: Any) -> Answers:
+        return Answers(self.values[rows], None if self.weights is None else self.weights[rows])
+
 
 class Tally(NamedTuple):
     """Of rows that have weight: how many, the least and greatest answer, and for each class its rows and weight.
@@ -133,6 +136,35 @@ class Partitions:
             held += [piece for each in aligned.values() for piece in each]
             yield cls(client, aligned["X"], aligned["y"], aligned.get("sample_weight"), kept, held)
 
+    @property
+    def starts(self) -> Ints:
+        """Each partition's first row, and then their end."""
+        return np.append(0, np.cumsum(self.sizes))
+
+    def followed_by(self, later: Partitions) -> Partitions:
+        """The rows of both tables, without their answers."""
+        if (n_rows := self.sizes.sum() + later.sizes.sum()) > MAX_ROWS:
+            raise ValueError(f"X and X_val have {n_rows:,} rows, and weald takes at most {MAX_ROWS:,}.")
+        self.held.extend(later.held)
+        return Partitions(
+            self.client, self.tables + later.tables, [], None, np.append(self.sizes, later.sizes), self.held
+        )
+
+    def release(self, n_kept: int = 0) -> None:
+        """Let Dask free all but the first of the results held, once no task needs them."""
+        while len(self.held) > n_kept:
+            self.held.pop().release()
+
+    def take(self, rows: Future, pieces: list[Future] | None = None, pick: Any = None) -> list[Future]:
+        """Each partition's share of some sorted rows of the whole: from X, or by `pick` from other `pieces`."""
+        starts = self.starts
+        return self.map(
+            _take_own, pieces or self.tables, starts[:-1], starts[1:], shared=[rows, pick or take]
+        )
+
+    def check_columns(self, schema: Schema, owner: str) -> None:
+        results_of(self.map(_check_columns, self.tables, shared=[schema, owner]))
+
     def map(self, function: Any, *columns: Sequence[Any], shared: Sequence[Any] = ()) -> list[Future]:
         """A task for each partition, on its entry of each of the `columns`, and then the `shared` arguments."""
         futures = [submit(self.client, function, *own, *shared) for own in zip(*columns, strict=True)]
@@ -202,8 +234,16 @@ def _align(client: Client, pieces: list[Future], sizes: Ints, wanted: Ints) -> l
     return aligned
 
 
+def _take_own(piece: Any, start: int, stop: int, rows: Ints, pick: Any) -> Any:
+    return pick(piece, rows[slice(*np.searchsorted(rows, [start, stop]))] - start)
+
+
+def _check_columns(X: Any, schema: Schema, owner: str) -> None:
+    schema.read(take(X, [0]), owner)
+
+
 def _cut(pieces: list[Any], rows: slice) -> Any:
-    return take(join([piece for piece in pieces if len(piece)]), rows)
+    return take(join(pieces), rows)
 
 
 def take(piece: Any, rows: Any) -> Any:
@@ -212,6 +252,7 @@ def take(piece: Any, rows: Any) -> Any:
 
 def join(pieces: Sequence[Any]) -> Any:
     """Arrays, series or frames end to end. Categories stay categories, whichever levels each piece knows."""
+    pieces = [piece for piece in pieces if len(piece)]
     if len(pieces) == 1:
         return pieces[0]
     if isinstance(pieces[0], np.ndarray):

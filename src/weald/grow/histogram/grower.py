@@ -87,12 +87,22 @@ class HistogramRules:
 
 
 class HistogramGrower:
-    """Grows trees into a ledger, with the help of the crew for as long as its `lead` is running."""
+    """Grows trees into a ledger, with the help of the crew for as long as its `lead` is running.
+
+    On a cluster, the bins hold only some of the `n_rows_in_all`.
+    """
 
     def __init__(
-        self, bins: Bins, rows: Gradients, rules: HistogramRules, crew: Crew, ledger: Ledger
+        self,
+        bins: Bins,
+        rows: Gradients,
+        rules: HistogramRules,
+        crew: Crew,
+        ledger: Ledger,
+        n_rows_in_all: int = 0,
     ) -> None:
-        self._ledger, limits = ledger, _limits(bins, rules, rows)
+        whole = bins._replace(n_rows=n_rows_in_all or bins.n_rows)
+        self._ledger, limits = ledger, _limits(whole, rules, rows)
         n_rows, n_nodes, n_features = whole_blocks(bins.n_rows), 2 * limits.max_leaves, len(bins.features)
         shards = shard_bounds(bins.n_rows, crew.size)
         fills_by_shard = len(shards) > 1 and (len(bins.panels) < 4 * crew.size or len(bins.row_starts) > 0)
@@ -104,12 +114,12 @@ class HistogramGrower:
         n_entries = max(stop - start for start, stop in shards) // BLOCK * min(limits.max_leaves, 32)
         additions_for_a_row = max(bins.panels["n_lanes"].sum() + len(bins.row_cells) / bins.n_rows, 1)
         self._room = n_nodes, limits.max_leaves * (2 + max_levels // 32) if max_levels else 0
-        self._work = work = state.Work(
+        self.work = work = state.Work(
             bins=state.Binned(**bins._asdict()),
             rows=rows,
             limits=limits,
             units=state.Units(
-                count_bits=bins.n_rows.bit_length(),
+                count_bits=whole.n_rows.bit_length(),
                 last_scales=np.tile([0.0, 0.0, limits.may_pack], (len(rows.gradients), 1)),
             ),
             step=state.Step(),
@@ -173,15 +183,18 @@ class HistogramGrower:
 
     def grow(self, seed: int, slot: int = 0) -> None:
         """Grow a tree on one slot's gradients."""
-        work = self._work
+        work = self.work
         while (status := growth.grow(work, seed, slot)) != growth.DONE:
             raise_if_cancelled()
             if status == growth.NOT_FINITE:
                 raise FloatingPointError("The gradients or hessians are not finite.")
             if status == growth.NEEDS_ROOM:
-                work.entries = np.hstack([work.entries, np.zeros_like(work.entries)])
+                self.make_room()
         self._ledger.reserve(*self._room)
         write_tree(work)
+
+    def make_room(self) -> None:
+        self.work.entries = np.hstack([self.work.entries, np.zeros_like(self.work.entries)])
 
 
 def _limits(bins: Bins, rules: HistogramRules, rows: Gradients) -> state.Limits:
