@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from weald.data.values import quote
 from weald.runtime.progress import progress
 
 _FEW_LEVELS = 32
+_LEVELS_TO_COMPARE = 10_000
 
 
 def learn_features(
@@ -29,6 +31,9 @@ def learn_features(
         for name in names:
             features[name] = read_column(sheet.find(name, "the model"), spelling, kinds.get(name))
             advance(1)
+    for name, typed in features.items():
+        if typed.kind == "categories":
+            _point_out_twins(name, typed.cells.dictionary)
     if sheet.n_unnamed:
         note(f"Left out {counted(sheet.n_unnamed, 'column')} without a name.")
     if empty := [name for name, typed in features.items() if typed.kind == "nothing"]:
@@ -36,6 +41,16 @@ def learn_features(
     if len(empty) == len(features):
         raise ValueError(f"{sheet.path} has no column left to learn from, besides the target.")
     return {name: typed for name, typed in features.items() if name not in empty}
+
+
+def _point_out_twins(name: str, levels: pa.Array) -> None:
+    """Levels that differ only in case, width or a full stop are often slips, but not always: mW is not MW."""
+    first_spelt: dict[str, str] = {}
+    for level in levels[:_LEVELS_TO_COMPARE].to_pylist():
+        twin = first_spelt.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)
+        if twin != level:
+            note(f"{twin!r} and {level!r} count as different categories of {name!r}.")
+            return
 
 
 def find_features(
@@ -81,9 +96,8 @@ def _match(sheet: Sheet, expected: Sequence[Expected], extras: Collection[str]) 
 def _as_levels(cells: pa.Array, levels: Sequence[Any], column: Column) -> pa.Array:
     """Plain text, spelt as the model knows it: Python's readers do not tidy what they fit on."""
     known, found = {tidy(level): level for level in levels}, cells.dictionary.to_pylist()
-    # A column with many levels, such as an ID, is expected to bring new ones.
-    if 0 < len(known) <= _FEW_LEVELS:
-        unseen = [text for text in found if text not in known and text.lower() not in NO_VALUE]
-        if unseen:
-            note(f"The model never saw {quote(unseen, 3)} in {column}, and takes that as missing.")
+    unseen = [text for text in found if text not in known and text.lower() not in NO_VALUE]
+    # A column with many levels is expected to bring some new ones.
+    if known and unseen and (len(known) <= _FEW_LEVELS or len(unseen) == len(found)):
+        note(f"The model never saw {quote(unseen, 3)} in {column}, and takes that as missing.")
     return pc.take(pa.array([known.get(text, text) for text in found], pa.string()), cells.indices)

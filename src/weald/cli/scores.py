@@ -38,7 +38,7 @@ def _print_label_scores(model: Any, X: Any, answers: list[Any], guesses: list[An
     say(f"Accuracy: {np.mean(true == predicted):.4f} ({usual})")
     if unseen:
         note(
-            f"The model never saw {quote(unseen)}, so it is wrong on {counted(counts[len(classes) :].sum(), 'row')}."
+            f"The model never saw {quote(unseen)}, so it is wrong on {counted(int(counts[len(classes) :].sum()), 'row')}."
         )
     elif hasattr(model, "predict_proba") and len(classes) > 1:
         chances = model.predict_proba(X)
@@ -58,7 +58,7 @@ def write_report(model: Any, X: Any, y: NDArray[Any], path: Path) -> None:
 
     if hasattr(model, "classes_") and not (is_known := np.isin(y, model.classes_)).all():
         note(
-            f"The report leaves out {counted(np.sum(~is_known), 'row')} of classes that the model never saw."
+            f"The report leaves out {counted(int(np.sum(~is_known)), 'row')} of classes that the model never saw."
         )
         rows = np.flatnonzero(is_known)
         X, y = take_rows(X, rows), y[rows]

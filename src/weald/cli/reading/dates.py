@@ -58,6 +58,9 @@ def readings_of(texts: pa.Array, given: Sequence[str], remembered: Sequence[str]
     sample = _sample(texts)
     for day in _DAY_FORMATS:
         formats = tuple(day + clock for clock in _CLOCK_FORMATS)
+        # A query takes a while, so a format whose mark is absent is not tried.
+        if not pc.any(pc.match_substring(sample, day[2])).as_py():
+            continue
         if 2 * _parse(sample, formats, or_year_first=False).null_count >= len(sample):
             continue
         found = Dates(_parse(texts, formats), formats)

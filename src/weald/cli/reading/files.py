@@ -70,6 +70,9 @@ def _read_text(path: Path, reading: Reading, wanted: Collection[str]) -> Sheet:
         cells = _split_into_cells(copy, path, n_skipped)
     names = [name or "" for name in (column[0].as_py() for column in cells.columns)]
     _check_names(names, path, n_skipped)
+    # When no separator fits every line, the sniffer settles for one column.
+    if len(names) == 1 and re.search("[,;\t|]", names[0]) and folded(names[0]) not in map(folded, wanted):
+        raise _cannot_split(path)
     if n_skipped and reading.skip is None:
         note(f"The column names of {path} are on line {n_skipped + 1}. What is above them is left out.")
     rows = _without_empty_rows(cells.slice(1), path)
@@ -130,10 +133,7 @@ def _split_into_cells(copy: Path, path: Path, n_skipped: int) -> pa.Table:
                 store_rejects=True,
             ).to_arrow_table()
         except duckdb.Error as error:
-            raise ValueError(
-                f'{path} cannot be split into rows and cells. Look for a " that is never closed, and check its '
-                "--encoding."
-            ) from error
+            raise _cannot_split(path) from error
         rejected = database.sql(
             r"""SELECT line, error_type, trim(csv_line, chr(10)) FROM reject_errors
             WHERE NOT regexp_full_match(csv_line, '[\s,;|\x1a]*') ORDER BY line LIMIT 1"""
@@ -146,6 +146,12 @@ def _split_into_cells(copy: Path, path: Path, n_skipped: int) -> pa.Table:
             f"{text[:60]!r}. Correct it, or pass --skip if the names are further down."
         )
     return cells
+
+
+def _cannot_split(path: Path) -> ValueError:
+    return ValueError(
+        f'{path} cannot be split into rows and cells. Look for a " that is never closed, and check its --encoding.'
+    )
 
 
 def _check_names(names: list[str], path: Path, n_skipped: int) -> None:

@@ -70,7 +70,7 @@ def _are_dressed_numbers(texts: list[str]) -> bool:
     if 3 * len(found) < 2 * len(texts):
         return False
     values = {match["digits"] for match in found}
-    units = {match["before"] + match["after"].lower() for match in found}
+    units = {match["before"].strip("+-") + match["after"].lower() for match in found}
     if any(re.fullmatch(r"0\d+", value) for value in values) and not any(each["fraction"] for each in found):
         return False
     has_marks = not all(map(str.isdigit, values))

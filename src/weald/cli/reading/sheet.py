@@ -15,8 +15,8 @@ from weald.data.values import quote
 
 
 def tidy(text: str) -> str:
-    """Without the differences that nobody can see: spaces around it, and how its accents are stored."""
-    return unicodedata.normalize("NFC", text.strip())
+    """Without the differences that nobody can see: spaces around it, no-break spaces, and split accents."""
+    return unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
 
 
 def folded(name: str) -> str:
