@@ -136,8 +136,8 @@ def _pandas_value(parts: list[Any]) -> Any:
         case "Timestamp", np.datetime64() as moment, None:
             return pandas.Timestamp(moment)
         case "Timestamp", np.datetime64() as moment, str() | timedelta() as zone:
-            zone = ZoneInfo(zone) if isinstance(zone, str) else timezone(zone)
-            return pandas.Timestamp(moment).tz_localize("UTC").tz_convert(zone)
+            clock = ZoneInfo(zone) if isinstance(zone, str) else timezone(zone)
+            return pandas.Timestamp(moment).tz_localize("UTC").tz_convert(clock)
         case "NaTType", None:
             return pandas.NaT
     raise ValueError("it holds a malformed or unknown value of pandas'")
