@@ -37,9 +37,8 @@ def _print_label_scores(model: Any, X: Any, answers: list[Any], guesses: list[An
     usual = f"always {list(code_of)[counts.argmax()]!r}: {counts.max() / len(true):.4f}"
     say(f"Accuracy: {np.mean(true == predicted):.4f} ({usual})")
     if unseen:
-        note(
-            f"The model never saw {quote(unseen)}, so it is wrong on {counted(int(counts[len(classes) :].sum()), 'row')}."
-        )
+        n_rows = int(counts[len(classes) :].sum())
+        note(f"The model never saw {quote(unseen)}, so it is wrong on {counted(n_rows, 'row')}.")
     elif hasattr(model, "predict_proba") and len(classes) > 1:
         chances = model.predict_proba(X)
         say(f"Log loss: {metrics.log_loss(true, chances, labels=range(len(classes))):.4f}")
