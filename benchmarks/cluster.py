@@ -75,7 +75,8 @@ def fit_from_parquet(model: Any, data: Split) -> None:
     import dask.dataframe as dd
 
     with vars(model).pop("benchmark_client").as_current():
-        frame = dd.read_parquet(data.X_train)
+        # Otherwise Dask gives the lone column fewer partitions, which LightGBM and XGBoost refuse.
+        frame = dd.read_parquet(data.X_train).persist()
         model.fit(frame.drop(columns="y"), frame["y"])
 
 
@@ -118,7 +119,8 @@ def cases(threads: int) -> Iterator[Case]:
     builders = {
         WEALD: on_cluster(local[WEALD], threads),
         VIA_SCHEDULER: on_cluster(local[WEALD], threads, is_direct=False),
-        "LightGBM": on_cluster(partial(_dask_lightgbm, local["LightGBM, quantized"]), threads),
+        # With quantized gradients, LightGBM 4.7 fails one of its own checks on Dask.
+        "LightGBM": on_cluster(partial(_dask_lightgbm, local["LightGBM"]), threads),
         "XGBoost": on_cluster(partial(_dask_xgboost, local["XGBoost"]), threads),
     }
     for n_rows in (500_000, 5_000_000):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -165,7 +165,7 @@ class Partitions:
     def check_columns(self, schema: Schema, owner: str) -> None:
         results_of(self.map(_check_columns, self.tables, shared=[schema, owner]))
 
-    def map(self, function: Any, *columns: Sequence[Any], shared: Sequence[Any] = ()) -> list[Future]:
+    def map(self, function: Any, *columns: Iterable[Any], shared: Sequence[Any] = ()) -> list[Future]:
         """A task for each partition, on its entry of each of the `columns`, and then the `shared` arguments."""
         futures = [submit(self.client, function, *own, *shared) for own in zip(*columns, strict=True)]
         self.held.extend(futures)
@@ -196,7 +196,7 @@ class Partitions:
 
     def read_answers(self, classes: NDArray[Any] | None, by_class: Floats | None = None) -> list[Future]:
         """The `Answers` of each partition. `by_class` multiplies the weights."""
-        weights = self.weights or [None] * len(self.sizes)
+        weights: Iterable[Future | None] = self.weights or [None] * len(self.sizes)
         return self.map(_read_answers, self.targets, weights, shared=[classes, by_class])
 
     def tally(self, answers: list[Future], classes: NDArray[Any] | None) -> list[Tally]:

@@ -237,7 +237,7 @@ class Shard:
 
     def _spread(self, pieces: list[NDArray[Any]], dtype: type = np.float64) -> NDArray[Any]:
         """The partitions' entries in their places, with zeros between."""
-        spread = np.zeros((self._n_rows, *pieces[0].shape[1:]), dtype)
+        spread: NDArray[Any] = np.zeros((self._n_rows, *pieces[0].shape[1:]), dtype)
         for place, piece in zip(self._places, pieces, strict=True):
             spread[place : place + len(piece)] = piece
         return spread
