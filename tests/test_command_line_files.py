@@ -1,6 +1,8 @@
 """A file as people save it gives the clean file's result, or a message that names the cause."""
 
 import csv
+import signal
+import threading
 import unicodedata
 from pathlib import Path
 
@@ -61,6 +63,19 @@ REFUSED = {
     "whole units": (respelt("amount", lambda amount: f"{amount // 500:.0f}kg"), "column 'amount'"),
     "money": (respelt("amount", "${:,.0f}".format), "column 'amount'"),
     "brackets": (respelt("amount", lambda amount: f"({abs(amount)})"), "column 'amount'"),
+    "crowns": (respelt("amount", "kr {}".format), "column 'amount'"),
+    "lakhs": (respelt("amount", lambda amount: f"1,20,{abs(amount) % 900:03.0f}"), "column 'amount'"),
+    "comma and exponent": (respelt("amount", lambda amount: f"{amount:e}".replace(".", ",")), "--decimal"),
+    "comma first": (respelt("amount", lambda amount: f",{abs(amount):.0f}"), "--decimal"),
+    "commas among words": (
+        respelt("amount", lambda amount: str(amount).replace(".", ",") if amount > 1200 else "k.A."),
+        "column 'amount'",
+    ),
+    "accounts": (respelt("amount", lambda amount: f"${amount}" if amount > 1200 else "$ -"), "'amount'"),
+    **{
+        spelling: (respelt("signup", f"{{:{spelling}}}".format), "--date-format")
+        for spelling in ("%d%b%Y", "%d/%b/%Y", "%Y-%b-%d", "%d. %m. %Y", "%a %b %d %H:%M:%S %Y")
+    },
     "one stray": (with_cell("amount", "#DIV/0!"), "data row 5 has '#DIV/0!'"),
     "no such day": (with_cell("signup", "2024-02-30"), "data row 5 has '2024-02-30'"),
     "either order": (respelt("signup", "01/{:%m/%Y}".format), '--date-format "%d/%m/%Y" or "%m/%d/%Y"'),
@@ -157,6 +172,28 @@ def test_a_column_is_read_as_what_it_looks_like(tmp_path, cells, options, kind):
     assert len(predictions(tmp_path / "m.weald", table)) == 10 * len(cells)
 
 
+@pytest.mark.parametrize(
+    ("text", "n_rows"), [("x\n1\n\n29", 3), ("x\r\n1\r\n\r\n29\r\n\r\n \r\n", 3), ('x\n1\n""\n29\n""\n', 4)]
+)
+def test_a_missing_value_in_a_file_of_one_column_keeps_its_row(tmp_path, text, n_rows):
+    table = write(tmp_path / "t.csv", {"x": range(30), "churn": ["no"] * 15 + ["yes"] * 15})
+    printed(*fit(table, tmp_path / "m.weald"))
+    rows = predictions(tmp_path / "m.weald", write(tmp_path / "new.csv", text))
+    assert len(rows) == n_rows and (rows[0]["churn"], rows[2]["churn"]) == ("no", "yes")
+
+
+def test_ctrl_c_inside_a_query_is_an_interruption():
+    ctrl_c = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
+    # A shell starts background jobs with the signal ignored.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), connect() as database:
+            ctrl_c.start()
+            database.sql("SELECT sum(hash(range)) FROM range(10_000_000_000)").fetchall()
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
 def test_a_late_stray_is_found(tmp_path):
     table = write(tmp_path / "t.csv", {"x": [*range(50_000), "oops"], "churn": [0, 1, 0] * 16_667})
     assert "data row 50,001 has 'oops'" in refusal(*fit(table, tmp_path / "m.weald"))
@@ -188,4 +225,5 @@ def test_a_path_is_one_local_file(clean, tmp_path, monkeypatch, name):
 
 def test_no_extension_can_be_fetched():
     query = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
-    assert connect().sql(query).fetchall() == [("false",), ("false",)]
+    with connect() as database:
+        assert database.sql(query).fetchall() == [("false",), ("false",)]

@@ -15,7 +15,8 @@ from weald.cli.reading.files import connect
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](\d\d){1,2}|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?(st|nd|rd|th|\.)?[- ]{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{4}}"
+    rf"|\d\d?(st|nd|rd|th|\.)?[-/ ]{_MONTH}[-/, ]+\d{{2,4}}|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{4}}"
+    rf"|\d\d{_MONTH}\d{{4}}|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?|\d\d?\. \d\d?\. \d{{4}}|{_MONTH} +\d\d? \d\d:.* \d{{4}}"
 )
 _LOOKS_LIKE_A_DATE = re.compile(rf"([a-z]{{3,9}},? )?({_DAY})(,?[ T]\d.*)?", re.IGNORECASE)
 _LOOKS_LIKE_A_TIME = r"^(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"

@@ -6,7 +6,8 @@ import glob
 import re
 import shutil
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -27,7 +28,8 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _COMPLAINTS = {"TOO MANY COLUMNS": "has more cells than", "MISSING COLUMNS": "has fewer cells than"}
 
 
-def connect() -> duckdb.DuckDBPyConnection:
+@contextmanager
+def connect() -> Iterator[duckdb.DuckDBPyConnection]:
     """A database in memory that fetches no extension, and whose results do not depend on the time zone."""
     database = duckdb.connect(
         config={
@@ -36,7 +38,14 @@ def connect() -> duckdb.DuckDBPyConnection:
             "temp_directory": "",
         }
     )
-    return database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    try:
+        with database:
+            yield database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    except RuntimeError as error:
+        # That is what DuckDB makes of Ctrl-C.
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
 
 
 def read_sheet(path: Path, reading: Reading, wanted: Collection[str]) -> Sheet:
@@ -68,6 +77,8 @@ def _read_text(path: Path, reading: Reading, wanted: Collection[str]) -> Sheet:
         copy = Path(folder, "table.csv")
         n_skipped = _copy_from_header(path, copy, reading, wanted)
         cells = _split_into_cells(copy, path, n_skipped)
+        if cells.num_columns == 1:
+            cells = cells.slice(0, len(cells) - _count_blank_last_lines(copy))
     names = [name or "" for name in (column[0].as_py() for column in cells.columns)]
     _check_names(names, path, n_skipped)
     # When no separator fits every line, the sniffer settles for one column.
@@ -75,7 +86,8 @@ def _read_text(path: Path, reading: Reading, wanted: Collection[str]) -> Sheet:
         raise _cannot_split(path)
     if n_skipped and reading.skip is None:
         note(f"The column names of {path} are on line {n_skipped + 1}. What is above them is left out.")
-    rows = _without_empty_rows(cells.slice(1), path)
+    # In a file of one column, an empty row is a missing value, and later rows must keep their places.
+    rows = cells.slice(1) if len(names) == 1 else _without_empty_rows(cells.slice(1), path)
     _refuse_totals(rows, path)
     return Sheet(path, names, rows.columns, is_typed=False)
 
@@ -146,6 +158,11 @@ def _split_into_cells(copy: Path, path: Path, n_skipped: int) -> pa.Table:
             f"{text[:60]!r}. Correct it, or pass --skip if the names are further down."
         )
     return cells
+
+
+def _count_blank_last_lines(copy: Path) -> int:
+    text = copy.read_bytes()
+    return len(text[len(text.rstrip()) :].splitlines()[1:])
 
 
 def _cannot_split(path: Path) -> ValueError:

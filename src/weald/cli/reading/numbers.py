@@ -14,7 +14,8 @@ from weald.data.values import NUMBER, read_distinct
 
 _MARKS = {".": r"\.", ",": ",", " ": "[ \u00a0\u202f]", "'": "['\u2019]"}
 _DRESSED_NUMBER = re.compile(
-    r"(?P<before>[^\w#]*|[A-Z]{3} |R\$ ?)(?P<digits>\d+([.,'\u2019 ]\d{3})*(?P<fraction>[.,]\d+)?(E[-+]?\d+)?)"
+    r"(?P<before>[^\w#]*?|[A-Z]{3} |R\$ ?|(kr|Rs|Rp|Fr)\.? )"
+    r"(?P<digits>(\d+((,\d\d)+,\d{3}|([.,'\u2019 ]\d{3})*)|(?=[.,]\d))(?P<fraction>[.,]\d+)?([Ee][-+]?\d+)?)"
     r"(?P<after>[^\w]*[^\W\d]{0,8}([/.][^\W\d]{0,4})?[23]?\W*)"
 )
 _SAMPLE = 2000
@@ -50,7 +51,10 @@ def are_spoilt_numbers(texts: pa.Array, numbers: pa.Array) -> bool:
     """Whether a column, some of which is no number, holds quantities all the same."""
     texts, numbers = texts.drop_null(), numbers.filter(texts.is_valid())
     step = max(len(texts) // _SAMPLE, 1)
-    if _are_dressed_numbers(texts[::step].to_pylist()):
+    sample = texts[::step].to_pylist()
+    # One word for "unknown" may fill most of the rows, so each value is also counted just once.
+    distinct = list(set(sample))
+    if _are_dressed_numbers(sample) or (len(distinct) > MAX_GRADES and _are_dressed_numbers(distinct)):
         return True
     if numbers.null_count == len(numbers):
         return False
