@@ -86,6 +86,44 @@ def test_ctrl_c_saves_the_best_model_so_far(monkeypatch):
     assert len(calls) == 1 and weald.load("model.weald").stop_reason_ == "interrupted"
 
 
+@pytest.mark.parametrize("gain", [-1, 1, None])
+def test_ctrl_c_in_the_second_fit_saves_the_better_model(monkeypatch, gain):
+    models = []
+
+    def second_is_interrupted(estimator, *examples):
+        if models and gain is None:
+            raise KeyboardInterrupt
+        models.append(splits.fit_within_ties(estimator.set_params(max_members=1), *examples))
+        if len(models) == 2:
+            estimator.stop_reason_, estimator.oof_score_ = "interrupted", models[0].oof_score_ + gain
+        return estimator
+
+    monkeypatch.setattr(fit, "fit_within_ties", second_is_interrupted)
+    outcome = run(*FIT, "--out", "model.weald")
+    assert outcome.status == 0 and ("the scored model is saved" in outcome.err) == (gain != 1)
+    assert len(weald.load("model.weald").oof_predictions_) == (80 if gain == 1 else 64)
+
+
+def test_a_member_can_be_dropped():
+    printed(*FIT, "--model", "voting", "--set", "forest=drop", "--holdout", 0, "--out", "m.weald")
+    assert len(weald.load("m.weald").estimators_) == 2
+
+
+def test_time_can_be_numbers_with_zeros_in_front(folder):
+    write(folder / "t.csv", {"week": [f"{week:02}" for week in range(50)], "y": [0, 1] * 25})
+    command = ("fit", "t.csv", "--target", "y", *QUICK, "--time", "week")
+    assert "--numbers" in refusal(*command)
+    assert "10 held-out rows, the latest" in printed(*command, "--numbers", "week")
+
+
+def test_unusual_parquet_types_work_or_are_named(folder):
+    columns = {"x": np.arange(20, dtype=np.float16), "key": [b"\xff"] * 20, "tags": [[1]] * 20}
+    parquet.write_table(pa.table(columns | {"y": [0, 1] * 10}), "t.parquet")
+    printed("fit", "t.parquet", "--target", "y", *QUICK, "--time", "x", "--drop", "key,tags", "--out", "m")
+    for name in ("key", "tags"):
+        assert f"CSV cannot hold column {name!r}" in refusal("predict", "m", "t.parquet", "--keep", name)
+
+
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family != "auto"])
 @pytest.mark.parametrize("target", ["churn", "amount"])
 def test_every_family_fits_saves_and_predicts(family, target):
@@ -254,6 +292,8 @@ def test_a_model_fitted_on_an_array_reads_by_position(folder):
         ("fit train.csv --target churn --model bagging --time-limit 5", "--time-limit is for --model auto"),
         ("fit train.csv --target churn --model bagging --set n_estimator=5", "'n_estimators'?"),
         ("fit train.csv --target churn --model bagging --set n_estimators=many", "'many'"),
+        ("fit train.csv --target churn --set time_limit=long --out m", "'long'"),
+        ("fit train.csv --target churn --model voting --set forest=3", "'forest'"),
         ("fit train.csv --target churn --holdout 0", "--holdout 0"),
         ("fit train.csv --target churn --out absent/m.weald", "folder that does not exist"),
         ("fit train.csv --target churn --out ./train.csv", "would overwrite the input"),

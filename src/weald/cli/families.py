@@ -37,15 +37,18 @@ def make_estimator(options: FitOptions, *, classifies: bool) -> Any:
                 f"--time-limit is for --model auto. Leave it out, or size {options.model} by --set."
             )
         chosen["time_limit"] = options.time_limit
+    # One at a time, since a setting may drop a member, and its parameters with it.
+    estimator.set_params(**chosen)
     for setting in options.settings:
+        known = estimator.get_params()
         name, equals, value = map(str.strip, setting.partition("="))
         if not equals:
             raise ValueError(f"--set takes name=value, such as max_depth=8, not {setting!r}.")
         if name not in known:
             way_out = nearest(name, known) or f"It has {', '.join(estimator.get_params(deep=False))}."
             raise ValueError(f"{type(estimator).__name__} has no parameter {name!r}. {way_out}")
-        chosen[name] = _literal(value)
-    return estimator.set_params(**chosen)
+        estimator.set_params(**{name: _literal(value)})
+    return estimator
 
 
 def _preset(family: str, classifies: bool) -> Any:

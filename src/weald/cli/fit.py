@@ -48,18 +48,11 @@ def fit_table(options: FitOptions, reading: Reading) -> None:
     estimator = make_estimator(options, classifies=classifies)
     if not options.out:
         note("Without --out, the model is scored but not saved.")
-    seconds, model = getattr(estimator, "time_limit", None), None
     if options.holdout:
-        share = _SHARE_OF_TIME_FOR_THE_SCORE if options.out else 1
-        model, spent = _fit_and_score(
-            _limited(estimator, seconds and seconds * share), examples, options, classifies
-        )
-        seconds = seconds and max(seconds - spent, seconds * (1 - share) / 2)
+        model = _score_and_refit(estimator, examples, options, classifies)
+    else:
+        model, _ = _fit(estimator, examples, "all ")
     if options.out:
-        if getattr(model, "stop_reason_", None) == "interrupted":
-            note("Interrupted, so the scored model is saved. It has not learnt from the held-out rows.")
-        else:
-            model, _ = _fit(_limited(estimator, seconds), examples, "all ")
         save_model(model, memory, options.out)
         say(f"Saved the model to {options.out}")
 
@@ -79,7 +72,7 @@ def _read_examples(options: FitOptions, reading: Reading) -> tuple[Examples, Mem
     y, task = learn_target(target, spelling, kinds.get(target.name), options.task)
     ties = Ties(
         None if group is None else _ranks(group, read_column(group, spelling, "categories"), "--group"),
-        None if moment is None else _times(moment, spelling),
+        None if moment is None else _times(moment, spelling, kinds.get(moment.name)),
     )
     examples = Examples(pa.table({name: typed.cells for name, typed in features.items()}), y, ties)
     if ties.times is not None:
@@ -89,13 +82,13 @@ def _read_examples(options: FitOptions, reading: Reading) -> tuple[Examples, Mem
     return examples, Memory(target.name, spelling, formats), task == "classification"
 
 
-def _times(column: Column, spelling: Spelling) -> Ints:
-    typed = read_column(column, spelling)
+def _times(column: Column, spelling: Spelling, kind: Kind | None) -> Ints:
+    typed = read_column(column, spelling, "numbers" if kind == "numbers" else None)
     if typed.kind == "categories":
         example = quote(typed.cells.dictionary.to_pylist()[:1])
         raise ValueError(
             f"--time needs dates or numbers, but {column} holds text such as {example}. "
-            "If those are dates, pass their --date-format."
+            "If those are dates, pass their --date-format, and if numbers, list the column in --numbers."
         )
     return _ranks(column, typed, "--time")
 
@@ -125,23 +118,45 @@ def _describe(
     say(f"Task: classification of {target!r} into {quote(classes, 10)}{hint * (len(classes) > 2)}")
 
 
-def _limited(estimator: Any, seconds: float | None) -> Any:
-    return clone(estimator).set_params(time_limit=seconds) if seconds else clone(estimator)
-
-
-def _fit_and_score(
-    estimator: Any, examples: Examples, options: FitOptions, classifies: bool
-) -> tuple[Any, float]:
-    labels = examples.y if classifies else None
+def _score_and_refit(estimator: Any, examples: Examples, options: FitOptions, classifies: bool) -> Any:
+    """The model to save: one of every row, unless Ctrl-C leaves the scored one as the best so far."""
+    labels, seconds = examples.y if classifies else None, getattr(estimator, "time_limit", None)
     learnt, tried = split_for_score(labels, len(examples.y), examples.ties, options.holdout, options.seed)
-    model, seconds = _fit(estimator, examples.take(learnt))
-    X, y, _ = examples.take(tried)
+    share = _SHARE_OF_TIME_FOR_THE_SCORE if options.out else 1
+    scored, spent = _fit(_limited(estimator, seconds, share), examples.take(learnt))
+    try:
+        _score(scored, examples.take(tried), options)
+        if not options.out:
+            return scored
+        if not _was_interrupted(scored):
+            share = max(1 - spent / seconds, (1 - share) / 2) if seconds else 1
+            model, _ = _fit(_limited(estimator, seconds, share), examples, "all ")
+            if not _was_interrupted(model) or model.oof_score_ > scored.oof_score_:
+                return model
+    except KeyboardInterrupt:
+        if not options.out or options.model != "auto":
+            raise
+    note("Interrupted, so the scored model is saved. It has not learnt from the held-out rows.")
+    return scored
+
+
+def _limited(estimator: Any, seconds: Any, share: float) -> Any:
+    """A time limit that is no number is left for the estimator to refuse."""
+    is_timed = isinstance(seconds, int | float)
+    return clone(estimator).set_params(time_limit=seconds * share) if is_timed else clone(estimator)
+
+
+def _was_interrupted(model: Any) -> bool:
+    return getattr(model, "stop_reason_", None) == "interrupted"
+
+
+def _score(model: Any, held_out: Examples, options: FitOptions) -> None:
+    X, y, _ = held_out
     which = ", the latest" * bool(options.time) + ", of groups that it never saw" * bool(options.group)
     say(f"Scored on {counted(len(y), 'held-out row')}{which}:")
     print_scores(model, X, y)
     if options.report:
         write_report(model, X, y, options.report)
-    return model, seconds
 
 
 def _fit(estimator: Any, examples: Examples, which: str = "") -> tuple[Any, float]:

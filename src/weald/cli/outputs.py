@@ -63,12 +63,13 @@ def write_table(table: pa.Table, path: Path | None) -> None:
 def _write_text(table: pa.Table, file: BinaryIO, delimiter: str) -> None:
     columns = []
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if pa.types.is_nested(column.type):
+        is_text = not (pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type))
+        try:
+            columns.append(_defused(column.cast(pa.string())) if is_text else column)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise ValueError(
                 f"CSV cannot hold column {name!r}, of type {column.type}. End --out in .parquet."
-            )
-        is_text = not (pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type))
-        columns.append(_defused(column.cast(pa.string())) if is_text else column)
+            ) from error
     names = _defused(pa.array(table.column_names)).to_pylist()
     csv.write_csv(pa.table(columns, names), file, csv.WriteOptions(delimiter=delimiter))
 

@@ -94,7 +94,8 @@ def _read_stored(column: Column, kind: Kind | None) -> Typed | None:
         return None
     if kind not in (None, found):
         raise ValueError(f"Expected {kind} in {column}, but it holds {found}. Convert it.")
-    return Typed(found, cells.combine_chunks())
+    # Arrow can hardly compute with half floats.
+    return Typed(found, (cells.cast(pa.float32()) if types.is_float16(stored) else cells).combine_chunks())
 
 
 def as_categories(column: Column) -> pa.Array:
