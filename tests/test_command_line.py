@@ -21,6 +21,7 @@ import weald
 from weald import compiling
 from weald.cli import fit, splits
 from weald.cli.families import FAMILIES
+from weald.estimators.boosting import histogram
 
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 FIT = ("fit", "train.csv", "--target", "churn")
@@ -202,6 +203,17 @@ def test_inner_folds_keep_time_in_order_and_groups_whole(fits, folder):
             assert days[train].max() // 3 < days[test].min() // 3
 
 
+@pytest.mark.parametrize("family", ["hist-gradient-boosting", "voting", "stacking"])
+def test_early_stopping_keeps_groups_whole(monkeypatch, family):
+    given, real = [], histogram.hold_out
+    monkeypatch.setattr(
+        histogram, "hold_out", lambda *rest, **how: given.append(how["groups"]) or real(*rest, **how)
+    )
+    setting = "boosting__" * (family != "hist-gradient-boosting") + "early_stopping=true"
+    printed(*FIT, "--model", family, "--set", setting, "--group", "signup")
+    assert given and all(groups is not None for groups in given)
+
+
 def test_predict_matches_columns_by_name_and_keeps_others_as_they_were(model, folder):
     table = customers()
     ids = ["007", "1.50", "12345678901234567890", ' a,"b" '] * 20
@@ -294,6 +306,10 @@ def test_a_model_fitted_on_an_array_reads_by_position(folder):
         ("fit train.csv --target churn --model bagging --set n_estimators=many", "'many'"),
         ("fit train.csv --target churn --set time_limit=long --out m", "'long'"),
         ("fit train.csv --target churn --model voting --set forest=3", "'forest'"),
+        (
+            "fit train.csv --target churn --model gradient-boosting --set n_iter_no_change=3 --time signup",
+            "at random",
+        ),
         ("fit train.csv --target churn --holdout 0", "--holdout 0"),
         ("fit train.csv --target churn --out absent/m.weald", "folder that does not exist"),
         ("fit train.csv --target churn --out ./train.csv", "would overwrite the input"),

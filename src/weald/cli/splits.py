@@ -51,8 +51,15 @@ def fit_within_ties(estimator: Any, X: Any, y: NDArray[Any], ties: Ties) -> Any:
     """Fit so that the estimator's own splits keep groups whole and time in order."""
     parameters = estimator.get_params()
     has_folds = type(estimator).__name__.startswith(("Auto", "Stacking"))
+    stoppers = [name for name in parameters if name.endswith("validation_split")]
+    is_tied = ties.groups is not None or ties.times is not None
+    if is_tied and parameters.get("n_iter_no_change") and not stoppers:
+        raise ValueError(
+            "With n_iter_no_change, this model stops by rows drawn at random, whatever --group and --time say. "
+            "Leave that setting out, or use --model hist-gradient-boosting."
+        )
     if ties.times is not None:
-        estimator.set_params(**{name: "last" for name in parameters if name.endswith("validation_split")})
+        estimator.set_params(**dict.fromkeys(stoppers, "last"))
         if has_folds:
             n_folds = parameters["cv"] or _FORWARD_FOLDS
             if not isinstance(n_folds, int):
@@ -60,7 +67,7 @@ def fit_within_ties(estimator: Any, X: Any, y: NDArray[Any], ties: Ties) -> Any:
             estimator.set_params(
                 cv=_forward_splits(ties.times, ties.groups, np.linspace(0.4, 1, n_folds + 1))
             )
-    if ties.groups is not None and (has_folds or "validation_split" in parameters):
+    if ties.groups is not None and (has_folds or stoppers):
         estimator.fit(X, y, groups=ties.groups)
     else:
         estimator.fit(X, y)

@@ -43,6 +43,7 @@ _CUSTOM_LOSS = (
 
 @with_parameters
 class HistGradientBoosting(HistogramOptions):
+    _stops_by_group = True
     _attributes: ClassVar = {
         "n_iter_": "The number of rounds.",
         "do_early_stopping_": "Whether early stopping was on.",

@@ -148,10 +148,10 @@ def splits_by_group(estimator: Any) -> bool:
 
 
 def passed_on(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
-    """Weights go to every estimator, groups to those with folds of their own, and the rest on request."""
+    """Weights go to every estimator, groups to those with splits of their own, and the rest on request."""
     wanted = {"sample_weight"}
     if is_routing():
         wanted |= get_routing_for_object(estimator).consumes("fit", params)
-    if splits_by_group(estimator):
+    if splits_by_group(estimator) or getattr(estimator, "_stops_by_group", False):
         wanted.add("groups")
     return {name: value for name, value in params.items() if name in wanted and value is not None}

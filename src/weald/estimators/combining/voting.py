@@ -78,7 +78,8 @@ class Voting(NamedEnsemble):
         if (X_holdout is None) != (y_holdout is None):
             raise ValueError("X_holdout and y_holdout go together, but only one of them was given.")
         if not isinstance(self.weights, str):
-            if X_holdout is not None or (groups is not None and not self._splits_by_group):
+            uses_groups = self._splits_by_group or any("groups" in each for each in params.values())
+            if X_holdout is not None or (groups is not None and not uses_groups):
                 given = "groups are" if X_holdout is None else "X_holdout is"
                 raise ValueError(f"{given} for learning weights, so set weights='oob' or weights='greedy'.")
             self._given_weights()
