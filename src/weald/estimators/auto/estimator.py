@@ -85,7 +85,7 @@ class AutoEnsemble(Threaded, TreeEstimator):
         "leaderboard_": "Each member's name, out-of-fold score (higher is better), weight and seconds, and a "
         "note if it failed or was skipped: a dict of columns that prints as a table.",
         "oof_predictions_": "The blend's out-of-fold probabilities or numbers. NaN for rows never held out.",
-        "oof_score_": "Their score. It flatters a little, since those rows chose the blend.",
+        "oof_score_": "Their score. Those rows chose the blend, so it flatters, by much on a few dozen rows.",
         "stop_reason_": "'time_limit', 'max_members', 'no_gain', 'interrupted', or the end of the 'portfolio'.",
         "member_names_": "The members in the blend.",
         "weights_": "Their weights, which add up to 1.",
