@@ -3,21 +3,25 @@
 import gc
 import logging
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
-distributed = pytest.importorskip("distributed")
+dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 
 
+@contextmanager
 def two_workers():
-    return distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        silence_logs=logging.CRITICAL,
-    )
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    # Even without a dashboard, a scheduler answers health checks, by default on a fixed port.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    with (
+        # Dask would try for 30 seconds to reach a worker that a test has killed.
+        dask.config.set({"distributed.comm.timeouts.connect": "5s"}),
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+    ):
+        yield cluster
 
 
 def becomes_empty(client):

@@ -83,6 +83,13 @@ def test_boosting_equals_the_local_model(client, model, y, weights):
     assert becomes_empty(client)
 
 
+def test_shards_of_several_threads_give_the_same_model(client, monkeypatch):
+    threads = dict.fromkeys(client.nthreads(), 2)
+    monkeypatch.setattr(client, "nthreads", lambda: threads)
+    model = Classifier(max_iter=3, random_state=0)
+    assert_same_trees(clone(model).fit(uneven(X), LABELS, WEIGHTS), model.fit(X, LABELS, WEIGHTS))
+
+
 @pytest.mark.parametrize("loss", ["squared_error", "poisson", "huber"])
 def test_means_differ_from_local_ones_by_rounding_at_most(client, loss):
     model, y = Regressor(loss, max_iter=2, random_state=0), np.abs(NUMBERS)

@@ -196,7 +196,7 @@ class Partitions:
 
     def read_answers(self, classes: NDArray[Any] | None, by_class: Floats | None = None) -> list[Future]:
         """The `Answers` of each partition. `by_class` multiplies the weights."""
-        weights: Any = self.weights or [None] * len(self.sizes)
+        weights: Any = [None] * len(self.sizes) if self.weights is None else self.weights
         return self.map(_read_answers, self.targets, weights, shared=[classes, by_class])
 
     def tally(self, answers: list[Future], classes: NDArray[Any] | None) -> list[Tally]:
