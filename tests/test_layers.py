@@ -43,7 +43,7 @@ def test_no_package_imports_from_one_beside_or_above_it():
 
 
 def test_importing_weald_loads_no_optional_library():
-    script = "import sys, weald; print(*sys.modules)"
+    script = "import sys; from weald import *; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert not {"dask", "duckdb", "matplotlib", "onnx", "polars", "safetensors", "skops"} & set(
         loaded.split()

@@ -10,7 +10,10 @@ from importlib.util import find_spec
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     if not all(map(find_spec, ["click", "duckdb", "pyarrow"])):
-        print("Error: The weald command needs the 'cli' extra: pip install 'weald[cli]'.", file=sys.stderr)
+        print(
+            "Error: The weald command needs the 'cli' extra: pip install '.[cli]' in a clone.",
+            file=sys.stderr,
+        )
         return 1
     from weald.cli.commands import weald
     from weald.cli.terminal import run
