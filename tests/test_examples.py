@@ -23,4 +23,4 @@ def test_an_example_prints_its_results(script, capsys, monkeypatch, tmp_path):
     runpy.run_path(str(script), run_name="__main__")
     printed = capsys.readouterr().out
     assert float(re.search(r"Accuracy: (\S+)", printed)[1]) > 0.85
-    assert "[[" in printed and ("precision" in printed or script.stem == "quickstart")
+    assert "[[" in printed and "precision" in printed

@@ -45,7 +45,7 @@ def learn_edges(table: Table, max_bins: int, n_threads: int, rows: Ints | None =
         matrix = (table if len(rows) == table.n_rows else table.take(rows)).by_column
         pieces = [_cut_columns(matrix.data.copy(), matrix.indptr, len(rows), max_bins)]
     else:
-        sample = _evenly_spread(rows)
+        sample = evenly_spread(rows)
         n_threads = n_threads if len(sample) * table.n_columns >= CELLS_WORTH_A_THREAD else 1
         n_tasks = n_threads * -(-table.n_columns // (n_threads * _COLUMNS_IN_A_TASK))
         tasks = np.array_split(np.arange(table.n_columns), min(n_tasks, table.n_columns))
@@ -56,7 +56,7 @@ def learn_edges(table: Table, max_bins: int, n_threads: int, rows: Ints | None =
     return Edges(cuts, np.append(0, np.cumsum(counts)), table.n_levels)
 
 
-def _evenly_spread(rows: Ints) -> Ints:
+def evenly_spread(rows: Ints) -> Ints:
     """One row from each stretch of the table, at a varying place so that no period of the data is hit."""
     if len(rows) <= SAMPLE_ROWS:
         return rows

@@ -10,7 +10,7 @@ import numpy as np
 from distributed import Future
 from numpy.typing import NDArray
 
-from weald.data.edges import Edges, _evenly_spread, learn_edges
+from weald.data.edges import Edges, evenly_spread, learn_edges
 from weald.data.schema import Schema
 from weald.distributed.cluster import result_of
 from weald.distributed.leader import Leader
@@ -60,7 +60,7 @@ def agree_on_edges(table: Partitions, roles: Future, schema: Schema, max_bins: i
 
 
 def _sample_rows(roles: Roles) -> Ints:
-    return _evenly_spread(np.flatnonzero(unpack(roles.training)))
+    return evenly_spread(np.flatnonzero(unpack(roles.training)))
 
 
 def _learn_edges(pieces: list[Any], schema: Schema, max_bins: int) -> Edges:

@@ -22,7 +22,7 @@ from weald.grow.histogram.grower import HistogramGrower
 from weald.grow.histogram.state import NONE
 from weald.grow.ledger import Ledger
 from weald.runtime.arrays import Ints
-from weald.runtime.crew import Crew, _call, addresses_of
+from weald.runtime.crew import Crew, addresses_of, call_c_function
 from weald.runtime.kernel import address_of, inline, kernel
 from weald.runtime.memory import aligned_zeros
 from weald.runtime.pool import Cancelled
@@ -173,7 +173,7 @@ class _Unserved(Cancelled):
 @inline
 def _ask(relay: _Relay, request: int) -> None:
     relay.is_served = False
-    _call(relay.callback, request)
+    call_c_function(relay.callback, request)
     if not relay.is_served:
         raise _Unserved
 

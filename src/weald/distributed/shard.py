@@ -20,7 +20,7 @@ from weald.grow.gradients import STRIPE, draw_rows
 from weald.grow.histogram import state
 from weald.grow.histogram.grower import HistogramGrower, HistogramRules
 from weald.grow.histogram.growth import ENTRIES_SPARE
-from weald.grow.histogram.quantise import _LARGEST_GRADIENT
+from weald.grow.histogram.quantise import LARGEST_GRADIENT
 from weald.grow.ledger import Ledger
 from weald.grow.losses import HUBER, Loss
 from weald.model.nodes import NODE
@@ -173,8 +173,8 @@ class Shard:
         work.units.gradient_scale, work.units.hessian_scale, work.units.is_packed = scales
         share(self._crew, work.quantise, work.shards)
         sums = np.add.reduceat(work.stripe_sums, self._stripes)
-        sums[:, _LARGEST_GRADIENT:] = np.maximum.reduceat(
-            work.stripe_sums[:, _LARGEST_GRADIENT:], self._stripes
+        sums[:, LARGEST_GRADIENT:] = np.maximum.reduceat(
+            work.stripe_sums[:, LARGEST_GRADIENT:], self._stripes
         )
         work.tree.n_nodes, work.tree.nodes[0]["child"] = 1, 0
         return sums, work.shard_sums.sum(axis=0), self.fill([0])

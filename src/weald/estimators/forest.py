@@ -101,7 +101,7 @@ class ForestClassifier(BaggedClassifier, SupervisedForest, Classifier):
         if self.class_weight != "balanced_subsample" or not self.bootstrap:
             return weighing(carried, plan)
         return {
-            "weigh_bag": partial(_balance_bag, Labels(examples.answers, self._classes_by_output()), carried)
+            "weigh_bag": partial(balance_bag, Labels(examples.answers, self._classes_by_output()), carried)
         }
 
     def _keep_out_of_bag(self, scores: FloatMatrix) -> NDArray[Any]:
@@ -113,7 +113,7 @@ class ForestClassifier(BaggedClassifier, SupervisedForest, Classifier):
         return self._likeliest(scores)
 
 
-def _balance_bag(labels: Labels, carried: Floats | None, rows: Int32s, counts: Int32s) -> Floats:
+def balance_bag(labels: Labels, carried: Floats | None, rows: Int32s, counts: Int32s) -> Floats:
     weights = counts if carried is None else counts * carried[rows]
     return weights * balanced_weights(Labels(labels.codes[rows], labels.classes), weights)
 

@@ -126,7 +126,7 @@ def _wait(crew: Crew, waited: int) -> int:
     if waited < _SPINS:
         _pause()
     else:
-        _call(crew.yield_core if waited < _SPINS + _YIELDS else crew.sleep, crew.shortest_sleep)
+        call_c_function(crew.yield_core if waited < _SPINS + _YIELDS else crew.sleep, crew.shortest_sleep)
     return waited + 1
 
 
@@ -156,6 +156,6 @@ def _pause(call: Call) -> None:
 
 
 @instruction(lambda address, argument: types.none)
-def _call(call: Call, address: Any, argument: Any) -> None:
+def call_c_function(call: Call, address: Any, argument: Any) -> None:
     function = call.builder.inttoptr(address, ir.FunctionType(ir.VoidType(), [INT]).as_pointer())
     call.builder.call(function, [argument])

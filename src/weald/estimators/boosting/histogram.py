@@ -35,7 +35,7 @@ from weald.model.trees import Trees
 from weald.predict.scores import predict_scores
 from weald.runtime.progress import progress
 
-_ROWS_TO_STOP_EARLY = 10_000
+ROWS_TO_STOP_EARLY = 10_000
 _CUSTOM_LOSS = (
     "or a function of (y, scores) that returns each row's gradient and hessian, and optionally its loss"
 )
@@ -82,7 +82,7 @@ class HistGradientBoosting(HistogramOptions):
         loss = self._loss(lesson)
         offsets = read_offsets(offset, tables[0].n_rows, loss.n_slots)
         earlier, rounds = self._resume(loss, "max_iter")
-        _check_validation(
+        check_validation(
             X_val, y_val, sample_weight_val, offset, offset_val, bool(self.early_stopping or callback)
         )
         if X_val is not None and y_val is not None:
@@ -140,7 +140,7 @@ class HistGradientBoosting(HistogramOptions):
 
     def _stops_early(self, lesson: Lesson, loss: Loss, *, has_validation: bool) -> bool:
         is_automatic = isinstance(self.early_stopping, str)
-        is_large = np.count_nonzero(lesson.training) > _ROWS_TO_STOP_EARLY
+        is_large = np.count_nonzero(lesson.training) > ROWS_TO_STOP_EARLY
         if not (has_validation or is_large if is_automatic else self.early_stopping):
             return False
         if not loss.function or self.scoring != "loss":
@@ -155,7 +155,7 @@ class HistGradientBoosting(HistogramOptions):
         )
 
 
-def _check_validation(
+def check_validation(
     X_val: Any, y_val: Any, weights: Any, offset: Any, offset_val: Any, is_used: bool
 ) -> None:
     given = {"X_val": X_val, "y_val": y_val, "sample_weight_val": weights, "offset_val": offset_val}

@@ -25,7 +25,7 @@ from weald.estimators.combining.combiner import Lesson
 from weald.estimators.combining.folds import Candidate
 from weald.estimators.combining.members import is_pairwise
 from weald.estimators.combining.named import check_kind
-from weald.estimators.forest import _balance_bag
+from weald.estimators.forest import balance_bag
 from weald.estimators.growth import count_features
 from weald.estimators.partitioned.reading import read_classes, read_columns, refuse, weigh_classes
 from weald.estimators.supervised import Examples, squeeze_output
@@ -146,7 +146,7 @@ class _Planting:
             weights = np.zeros(table.n_rows)
             weights[rows] = counts if carried is None else counts * carried[rows]
             if self.balances:
-                weights[rows] = _balance_bag(Labels(values, [self.classes]), carried, rows, counts)
+                weights[rows] = balance_bag(Labels(values, [self.classes]), carried, rows, counts)
             subset = None if self.subsets is None else self.subsets[number : number + 1]
             plan = BagPlan(table.n_rows, len(rows), False, np.sign(weights))
             tree = grow_forest(

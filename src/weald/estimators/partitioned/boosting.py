@@ -17,7 +17,7 @@ from weald.distributed.cluster import results_of
 from weald.distributed.partitions import Answers, Partitions, Tally
 from weald.distributed.shard import Brief, Roles, rows_of
 from weald.distributed.shards import Shards
-from weald.estimators.boosting.histogram import _ROWS_TO_STOP_EARLY, _check_validation
+from weald.estimators.boosting.histogram import ROWS_TO_STOP_EARLY, check_validation
 from weald.estimators.boosting.holdout import hold_out, whole_lesson
 from weald.estimators.boosting.referee import Referee
 from weald.estimators.partitioned.reading import read_classes, read_columns, refuse, weigh_classes
@@ -48,7 +48,7 @@ def fit_booster(
             "a splitter as validation_split": not isinstance(model.validation_split, str),
         },
     )
-    _check_validation(X_val, y_val, sample_weight_val, None, None, bool(model.early_stopping or callback))
+    check_validation(X_val, y_val, sample_weight_val, None, None, bool(model.early_stopping or callback))
     if X_val is not None and not is_partitioned(X_val):
         raise TypeError(f"X is a Dask collection, so X_val must be one too, not a {type(X_val).__name__}.")
     with ExitStack() as stack:
@@ -107,7 +107,7 @@ def _read_answers(model: Any, table: Partitions) -> tuple[list[Future], Tally, F
 
 def _plan_stopping(model: Any, n_present: int, *, has_validation: bool) -> Callable[[Lesson], Lesson] | None:
     """Settle whether to stop early. Returns how to hold rows out for that, if any are."""
-    is_due = has_validation or n_present > _ROWS_TO_STOP_EARLY
+    is_due = has_validation or n_present > ROWS_TO_STOP_EARLY
     model.do_early_stopping_ = is_due if isinstance(model.early_stopping, str) else bool(model.early_stopping)
     if not model.do_early_stopping_ or has_validation or model.validation_fraction is None:
         return None

@@ -38,7 +38,7 @@ _MOST_SKEW_TO_PACK = 128
 # Some gradients are near zero by chance. More than this are a group of light or quiet rows, which would not learn.
 _MOST_SHARE_LOST = 1 / 64
 # Sums come first and maxima last, so that stripes can be merged by slices.
-_GRADIENTS, _HESSIANS, _WEIGHTS, _SQUARES, _LOST, _LARGEST_GRADIENT, _LARGEST_HESSIAN = range(7)
+_GRADIENTS, _HESSIANS, _WEIGHTS, _SQUARES, _LOST, LARGEST_GRADIENT, _LARGEST_HESSIAN = range(7)
 
 
 @kernel
@@ -72,7 +72,7 @@ def quantise(part: Part) -> None:
         sums = work.stripe_sums[stripe // STRIPE]
         sums[_GRADIENTS], sums[_HESSIANS] = total(size_sum), total(hessian_sum)
         sums[_WEIGHTS], sums[_SQUARES], sums[_LOST] = total(weight_sum), total(squares), total(lost)
-        sums[_LARGEST_GRADIENT], sums[_LARGEST_HESSIAN] = highest(largest_size), highest(largest_hessian)
+        sums[LARGEST_GRADIENT], sums[_LARGEST_HESSIAN] = highest(largest_size), highest(largest_hessian)
     work.shard_sums[part.number, 0], work.shard_sums[part.number, 1] = total(gradient_sum), total(tally_sum)
 
 
@@ -98,7 +98,7 @@ def quantise_rows(work: Work) -> bool:
         gradients, hessians = lane(sums, _GRADIENTS), lane(sums, _HESSIANS)
         if not gradients + hessians < np.inf:
             return False
-        gradient, hessian = lane(largest, _LARGEST_GRADIENT), lane(largest, _LARGEST_HESSIAN)
+        gradient, hessian = lane(largest, LARGEST_GRADIENT), lane(largest, _LARGEST_HESSIAN)
         n_rows = count_of(units, root["tally"])
         if units.gradient_scale == _scale_for(gradient, PACKED_BITS):
             may_pack &= lane(sums, _LOST) <= _MOST_SHARE_LOST * n_rows
