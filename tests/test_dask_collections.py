@@ -113,7 +113,7 @@ def test_partitions_may_know_different_levels_and_types(client):
         pd.DataFrame({"size": pd.Categorical([1, 2]), "price": [1.5, 2.5]}),
         pd.DataFrame({"size": pd.Categorical([3, 2]), "price": np.array([3.5, None], object)}),
     ]
-    frame = dd.from_map(pieces.__getitem__, [0, 1], meta=pieces[0], enforce_metadata=False)
+    frame = dd.from_map(lambda index: pieces[index], [0, 1], meta=pieces[0], enforce_metadata=False)
     with Partitions.of(frame, np.arange(4), None) as table:
         assert (
             table.learn_schema("from_dtype")
