@@ -1,3 +1,7 @@
+import os
+import signal
+import threading
+
 import pytest
 
 from weald.runtime import pool
@@ -27,3 +31,20 @@ def client(dask_cluster):
     with Client(dask_cluster) as client:
         client.wait_for_workers(2, timeout=60)
         yield client
+
+
+def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture
+def press_ctrl_c():
+    """Call it with a delay in seconds."""
+    return lambda delay: threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+
+@pytest.fixture(autouse=True)
+def no_thread_limit(monkeypatch):
+    """Starting a Dask cluster leaves this set in the process that started it."""
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)

@@ -1,8 +1,6 @@
 """A file as people save it gives the clean file's result, or a message that names the cause."""
 
 import csv
-import signal
-import threading
 import unicodedata
 from pathlib import Path
 
@@ -182,16 +180,10 @@ def test_a_missing_value_in_a_file_of_one_column_keeps_its_row(tmp_path, text, n
     assert len(rows) == n_rows and (rows[0]["churn"], rows[2]["churn"]) == ("no", "yes")
 
 
-def test_ctrl_c_inside_a_query_is_an_interruption():
-    ctrl_c = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
-    # A shell starts background jobs with the signal ignored.
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt), connect() as database:
-            ctrl_c.start()
-            database.sql("SELECT sum(hash(range)) FROM range(10_000_000_000)").fetchall()
-    finally:
-        signal.signal(signal.SIGINT, usual)
+def test_ctrl_c_inside_a_query_is_an_interruption(press_ctrl_c):
+    with pytest.raises(KeyboardInterrupt), connect() as database:
+        press_ctrl_c(0.1)
+        database.sql("SELECT sum(hash(range)) FROM range(1_000_000_000)").fetchall()
 
 
 def test_a_late_stray_is_found(tmp_path):

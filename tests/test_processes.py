@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import textwrap
@@ -33,7 +32,6 @@ def python(script, **environment):
 
 
 def test_thread_counts_respect_every_limit(many_cores, monkeypatch):
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert [count_threads(n) for n in (None, -1, -2, -99, 3, 99)] == [8, 8, 7, 1, 3, 8]
     with joblib.parallel_config(n_jobs=3):
         assert count_threads(None) == 3
@@ -92,10 +90,10 @@ def test_fit_fork_and_fit_again():
 
 @needs_posix
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_ends_a_fit_that_would_take_hours(n_jobs):
+def test_ctrl_c_ends_a_fit_that_would_take_hours(n_jobs, press_ctrl_c):
     X, y = make_classification(20_000, random_state=0)
     forest = weald.RandomForestClassifier(2, max_leaf_nodes=50, n_jobs=n_jobs).fit(X, y)
-    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    press_ctrl_c(0.3)
     with pytest.raises(KeyboardInterrupt):
         forest.set_params(n_estimators=10**6).fit(X, y)
     assert len(forest) == 2
@@ -169,7 +167,7 @@ def test_kernels_stay_within_bounds():
         str(tests / f"test_{name}.py")
         for name in ("exact_splits", "categories", "hard_inputs", "unsupervised")
     ]
-    done = python(f"import pytest; raise SystemExit(pytest.main(['-qx', *{files}]))", NUMBA_BOUNDSCHECK="1")
+    done = python(f"import pytest; raise SystemExit(pytest.main(['-qxn0', *{files}]))", NUMBA_BOUNDSCHECK="1")
     assert " passed" in done.stdout
 
 
@@ -185,10 +183,10 @@ def test_another_processor_grows_the_same_model():
 
 
 @needs_posix
-def test_ctrl_c_reaches_into_one_long_node():
+def test_ctrl_c_reaches_into_one_long_node(press_ctrl_c):
     X = np.broadcast_to(np.random.default_rng(0).normal(size=(200_000, 1)), (200_000, 5_000))
     tree = weald.ExtraTreeRegressor(criterion="absolute_error", max_depth=1).fit(X[:9, :2], X[:9, 0])
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    press_ctrl_c(0.5)
     with pytest.raises(KeyboardInterrupt) as interrupted:
         tree.fit(X, X[:, 0])
     assert "grow" in [frame.name for frame in interrupted.traceback]

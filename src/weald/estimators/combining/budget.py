@@ -30,7 +30,7 @@ def limited_to(n_threads: int | None) -> Iterator[None]:
     with ExitStack() as stack:
         if n_threads is not None and n_threads != thread_budget.get():
             stack.callback(thread_budget.reset, thread_budget.set(n_threads))
-            if n_threads < count_threads(-1):
+            if n_threads < count_threads(sys.maxsize):
                 # BLAS has one limit for the process, which several threads would restore in the wrong order.
                 is_main = threading.current_thread() is threading.main_thread()
                 pools = _native_pools(len(sys.modules))
