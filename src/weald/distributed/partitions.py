@@ -26,6 +26,7 @@ from weald.data.schema import Schema, learn_columns, open_table
 from weald.data.table import MAX_ROWS
 from weald.data.targets import encode_labels, read_labels, read_numbers, read_weights
 from weald.data.values import read_vector
+from weald.distributed.blocks import blocks_in_step
 from weald.distributed.cluster import current_client, releasing, result_of, results_of, submit
 from weald.runtime.arrays import Floats, Ints
 
@@ -35,15 +36,6 @@ def check_table(X: Any) -> None:
         raise ValueError(f"X must be a 2D Dask array or a Dask data frame, but it is {X!r:.120}.")
     if isinstance(X, da.Array) and not isinstance(X._meta, np.ndarray):
         raise TypeError(f"The chunks of X must be dense NumPy arrays, not {type(X._meta).__name__}.")
-
-
-def blocks_of(collection: Any) -> list[Any]:
-    """A delayed piece for each run of rows, with all its columns."""
-    if not isinstance(collection, da.Array):
-        return list(collection.to_delayed())
-    if collection.numblocks[1:] not in ((), (1,)):
-        collection = collection.rechunk({1: -1})
-    return collection.to_delayed().ravel().tolist()
 
 
 class Answers(NamedTuple):
@@ -205,7 +197,7 @@ class Partitions:
 
 def _compute(client: Client, given: dict[str, Any], held: list[Future]) -> dict[str, list[Future]]:
     """Start every piece. One that is not on Dask is a single piece."""
-    blocks = {name: blocks_of(each) for name, each in given.items() if is_partitioned(each)}
+    blocks = blocks_in_step(given)
     futures = client.compute([block for each in blocks.values() for block in each], optimize_graph=False)
     held += futures
     pieces, remaining = {}, iter(futures)

@@ -14,7 +14,8 @@ import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
-from weald.distributed.partitions import blocks_of, check_table
+from weald.distributed.blocks import blocks_in_step, blocks_of
+from weald.distributed.partitions import check_table, join
 
 Answer = Callable[[Any], NDArray[Any]]
 
@@ -34,6 +35,15 @@ def answer_lazily(answer: Answer, X: Any) -> da.Array:
             for block, length in zip(blocks, lengths, strict=True)
         ]
     )
+
+
+def gather_answers(predicted: da.Array, X: Any, y: Any, sample_weight: Any) -> list[Any]:
+    """The predictions for X, y and the weights, row for row, on the client."""
+    given = {"X": X, "y": y, "sample_weight": sample_weight}
+    (pieces,) = dask.compute(blocks_in_step(given) | {"X": blocks_of(predicted)}, optimize_graph=False)
+    if not any(map(len, pieces["X"])):
+        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+    return [join(pieces[name]) if name in pieces else each for name, each in given.items()]
 
 
 def _example(answer: Answer, X: Any, blocks: list[Any]) -> NDArray[Any]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 
 from weald.data.table import Table
@@ -23,6 +23,7 @@ from weald.data.targets import (
 from weald.estimators.base import TableLike, TreeEstimator, predict_with
 from weald.estimators.growth import SplitSearch, count_present, read_directions
 from weald.estimators.parameters import one_of, parameter, with_parameters
+from weald.estimators.scored import ClassifierMixin, RegressorMixin
 from weald.grow.deep.grower import Rules, Target
 from weald.model.statistics import column_importances
 from weald.runtime.arrays import FloatMatrix, Floats

@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import has_fit_parameter
 
 from weald.estimators.adaboost.base import EPSILON, AdaBoost, Referee, Verdict
@@ -18,6 +17,7 @@ from weald.estimators.adaboost.learners import Opinion
 from weald.estimators.base import TableLike, by_partition, predict_with
 from weald.estimators.combining.members import one_hot, weighted_sum
 from weald.estimators.parameters import one_of, parameter, with_parameters
+from weald.estimators.scored import ClassifierMixin
 from weald.estimators.tree import DecisionTreeClassifier
 from weald.model.links import apply_link
 from weald.model.statistics import with_leaves_mapped

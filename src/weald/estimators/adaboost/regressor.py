@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from weald.estimators.adaboost.base import AdaBoost, Referee, Verdict
 from weald.estimators.adaboost.learners import Opinion
 from weald.estimators.base import TableLike, by_partition, predict_with
 from weald.estimators.parameters import one_of, parameter, with_parameters
+from weald.estimators.scored import RegressorMixin
 from weald.estimators.tree import DecisionTreeRegressor
 from weald.predict.scores import weighted_medians
 from weald.runtime.arrays import Floats

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
@@ -34,6 +34,7 @@ from weald.estimators.combining.combiner import read_lesson
 from weald.estimators.combining.members import Rows, as_indexable, is_frozen, weighted_sum
 from weald.estimators.combining.named import check_kind
 from weald.estimators.parameters import count_from, number_above, one_of, parameter, with_parameters
+from weald.estimators.scored import ClassifierMixin, RegressorMixin
 from weald.estimators.sklearn_private import HasMethods
 from weald.model.links import apply_link
 from weald.predict.batches import in_batches

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from weald.data.table import Table
 from weald.data.targets import Labels, encode_labels, read_labels, read_numbers
 from weald.estimators.base import TableLike, Threaded, TreeEstimator, draw_seeds, predict_with
 from weald.estimators.parameters import number_above, number_from, parameter, with_parameters
+from weald.estimators.scored import ClassifierMixin, RegressorMixin
 from weald.grow.boosting.loop import Booster
 from weald.grow.losses import Loss
 from weald.model.links import apply_link

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -36,6 +36,7 @@ from weald.estimators.combining.workers import count_workers, in_order, runs_on_
 from weald.estimators.growth import count_features
 from weald.estimators.out_of_bag import Answers, mean_of_answers, rows_left_out
 from weald.estimators.parameters import FRACTION, count_from, parameter, with_parameters
+from weald.estimators.scored import ClassifierMixin, RegressorMixin
 from weald.estimators.sklearn_private import HasMethods
 from weald.estimators.supervised import squeeze_output
 from weald.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree

@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.base import ClassifierMixin, RegressorMixin, TransformerMixin, clone, is_classifier
+from sklearn.base import TransformerMixin, clone, is_classifier
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.metaestimators import available_if
@@ -22,6 +22,7 @@ from weald.estimators.combining.folds import Candidate, fit_on_rows
 from weald.estimators.combining.members import Rows, ask_member, blaming, take_params, take_rows
 from weald.estimators.combining.named import check_kind, passed_on
 from weald.estimators.parameters import one_of, parameter, with_parameters
+from weald.estimators.scored import ClassifierMixin, RegressorMixin
 from weald.estimators.sklearn_private import HasMethods, check_feature_names_in
 from weald.estimators.supervised import squeeze_output
 from weald.runtime.arrays import FloatMatrix

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Tags
@@ -25,6 +25,7 @@ from weald.estimators.combining.members import as_columns, ask_member, is_frozen
 from weald.estimators.combining.named import NamedEnsemble, splits_by_group
 from weald.estimators.combining.scoring import Scoring, read_scorer
 from weald.estimators.parameters import one_of, parameter, with_parameters
+from weald.estimators.scored import ClassifierMixin, RegressorMixin
 from weald.estimators.sklearn_private import check_feature_names_in
 from weald.runtime.arrays import FloatMatrix, Floats
 
