@@ -19,6 +19,8 @@ def two_workers():
     with (
         # Dask would try for 30 seconds to reach a worker that a test has killed.
         dask.config.set({"distributed.comm.timeouts.connect": "5s"}),
+        # Every 2 seconds it drops copies that no task is waiting for, which would make counts of them vary.
+        dask.config.set({"distributed.scheduler.active-memory-manager.start": False}),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
     ):
         yield cluster

@@ -167,7 +167,9 @@ def test_kernels_stay_within_bounds():
         str(tests / f"test_{name}.py")
         for name in ("exact_splits", "categories", "hard_inputs", "unsupervised")
     ]
-    done = python(f"import pytest; raise SystemExit(pytest.main(['-qxn0', *{files}]))", NUMBA_BOUNDSCHECK="1")
+    done = python(
+        f"import pytest; raise SystemExit(pytest.main(['-qx', '-n0', *{files}]))", NUMBA_BOUNDSCHECK="1"
+    )
     assert " passed" in done.stdout
 
 
