@@ -2,6 +2,7 @@ import os
 import signal
 import threading
 
+import numpy as np
 import pytest
 
 from weald.runtime import pool
@@ -48,3 +49,9 @@ def press_ctrl_c():
 def no_thread_limit(monkeypatch):
     """Starting a Dask cluster leaves this set in the process that started it."""
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def repeatable_draws():
+    """`random_state=None` draws from NumPy's global stream. A test must not pass or fail by luck."""
+    np.random.seed(int(os.environ.get("WEALD_TEST_SEED", 0)))  # noqa: NPY002
