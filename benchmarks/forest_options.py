@@ -1,11 +1,10 @@
 """Forests and trees away from their defaults, on modest tables. Forests have 30 trees unless stated."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -13,39 +12,9 @@ from sklearn.preprocessing import OrdinalEncoder
 
 from benchmarks.case import SKLEARN, WEALD, Builder, Case, fit, lazy, namesakes, predict
 from benchmarks.datasets import Split, diamonds, fashion_mnist, flights, hold_out, synthetic
+from benchmarks.odd_tables import diamond_sizes, head, with_gaps, word_counts
 
-
-def head(load: Callable[[], Split], n_rows: int) -> Callable[[], Split]:
-    def load_head() -> Split:
-        data = load()
-        return data._replace(X_train=data.X_train[:n_rows], y_train=data.y_train[:n_rows])
-
-    return load_head
-
-
-def with_gaps() -> Split:
-    """A tenth of the values are missing."""
-    data, random = synthetic(10_000), np.random.default_rng(0)
-    for X in (data.X_train, data.X_test):
-        X[random.random(X.shape) < 0.1] = np.nan
-    return data
-
-
-def word_counts(n_rows: int = 10_000, n_words: int = 20_000, length: int = 60) -> Split:
-    """Documents on four topics. Words follow Zipf's law, and a topic shifts a tenth of them."""
-    random = np.random.default_rng(0)
-    topics = random.integers(4, size=n_rows)
-    words = random.zipf(1.2, (n_rows, length))
-    words += (random.random(words.shape) < 0.1) * 500 * (topics[:, None] + 1)
-    rows = np.repeat(np.arange(n_rows, dtype=np.int32), length)
-    columns = (words.ravel() % n_words).astype(np.int32)
-    return hold_out(sparse.csr_array((np.ones(rows.size), (rows, columns)), (n_rows, n_words)), topics)
-
-
-def diamond_sizes() -> Split:
-    """Three outputs, a diamond's length, width and depth, from its other columns."""
-    X, sizes = diamonds().X_train[:25_000], [3, 4, 5]
-    return hold_out(np.delete(X, sizes, axis=1), X[:, sizes])
+IN_SWEEP = True
 
 
 def with_outliers() -> Split:
