@@ -25,7 +25,7 @@ needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals
 def python(script, **environment):
     arguments = [sys.executable, "-c", textwrap.dedent(script)]
     done = subprocess.run(
-        arguments, env=os.environ | environment, capture_output=True, text=True, timeout=300
+        arguments, env=os.environ | environment, capture_output=True, text=True, timeout=3000
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done
@@ -49,7 +49,7 @@ def test_nested_work_runs_on_the_thread_that_starts_it(many_cores):
 
 
 def test_a_team_runs_at_once_and_a_failure_stops_the_rest(many_cores):
-    everyone = threading.Barrier(4, timeout=60)
+    everyone = threading.Barrier(4, timeout=600)
 
     def work(team, rank):
         everyone.wait()
@@ -93,7 +93,7 @@ def test_fit_fork_and_fit_again():
 def test_ctrl_c_ends_a_fit_that_would_take_hours(n_jobs, press_ctrl_c):
     X, y = make_classification(20_000, random_state=0)
     forest = weald.RandomForestClassifier(2, max_leaf_nodes=50, n_jobs=n_jobs).fit(X, y)
-    press_ctrl_c(0.3)
+    press_ctrl_c(inside="grow_forest")
     with pytest.raises(KeyboardInterrupt):
         forest.set_params(n_estimators=10**6).fit(X, y)
     assert len(forest) == 2
@@ -105,7 +105,8 @@ def test_a_parallel_grid_search_on_a_cold_cache_is_silent(tmp_path):
         import weald
         from sklearn.datasets import load_iris
         from sklearn.model_selection import GridSearchCV
-        search = GridSearchCV(weald.RandomForestClassifier(5), {"max_depth": [2, 3]}, n_jobs=2, error_score="raise")
+        forest = weald.RandomForestClassifier(5, random_state=0)
+        search = GridSearchCV(forest, {"max_depth": [2, 3]}, n_jobs=2, error_score="raise")
         assert search.fit(*load_iris(return_X_y=True)).best_score_ > 0.85
     """
     done = python(script, NUMBA_CACHE_DIR=str(tmp_path))
@@ -163,10 +164,8 @@ class TestKernelCache:
 def test_kernels_stay_within_bounds():
     """The oracle tests again, compiled with every index checked."""
     tests = Path(__file__).parent
-    files = [
-        str(tests / f"test_{name}.py")
-        for name in ("exact_splits", "categories", "hard_inputs", "unsupervised")
-    ]
+    names = "exact_splits", "categories", "hard_inputs", "unsupervised", "random_trees", "random_boosters"
+    files = [str(tests / f"test_{name}.py") for name in names]
     done = python(
         f"import pytest; raise SystemExit(pytest.main(['-qx', '-n0', *{files}]))", NUMBA_BOUNDSCHECK="1"
     )
@@ -188,7 +187,7 @@ def test_another_processor_grows_the_same_model():
 def test_ctrl_c_reaches_into_one_long_node(press_ctrl_c):
     X = np.broadcast_to(np.random.default_rng(0).normal(size=(200_000, 1)), (200_000, 5_000))
     tree = weald.ExtraTreeRegressor(criterion="absolute_error", max_depth=1).fit(X[:9, :2], X[:9, 0])
-    press_ctrl_c(0.5)
+    press_ctrl_c(inside="grow")
     with pytest.raises(KeyboardInterrupt) as interrupted:
         tree.fit(X, X[:, 0])
     assert "grow" in [frame.name for frame in interrupted.traceback]

@@ -59,3 +59,27 @@ def rows_by_node(tree, X, rows=None):
 def assert_same_model(first, second):
     for ours, theirs in zip(first.model_.arrays, second.model_.arrays, strict=True):
         assert ours.tobytes() == theirs.tobytes()
+
+
+def visits(tree, X):
+    """Each pair of a row and a node on its path, as two arrays, by a plain walk down a `tree_`."""
+    rows, nodes, found = np.arange(len(X)), np.zeros(len(X), int), []
+    while len(rows):
+        found.append((rows, nodes))
+        is_split = tree.children_left[nodes] >= 0
+        rows, nodes = rows[is_split], nodes[is_split]
+        values = X[rows, tree.feature[nodes]]
+        left, is_missing = values <= tree.threshold[nodes], np.isnan(values)
+        for node in np.unique(nodes[tree.split_kind[nodes] == 1]):
+            here = np.flatnonzero(nodes == node)
+            left[here] = np.isin(values[here], tree.left_categories(node))
+            is_missing[here] = ~np.isin(values[here], tree._schema.levels(tree.feature[node]))
+        left = np.where(is_missing, tree.missing_go_to_left[nodes] == 1, left)
+        nodes = np.where(left, tree.children_left[nodes], tree.children_right[nodes])
+    return map(np.concatenate, zip(*found, strict=True))
+
+
+def plain_apply(tree, X):
+    leaves, (rows, nodes) = np.zeros(len(X), int), visits(tree, X)
+    np.maximum.at(leaves, rows, nodes)
+    return leaves
