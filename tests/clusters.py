@@ -3,7 +3,7 @@
 import gc
 import logging
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -16,6 +16,8 @@ def two_workers():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
     # Even without a dashboard, a scheduler answers health checks, by default on a fixed port.
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    # A worker cannot answer while it imports, which on a busy machine takes longer than a connection waits.
+    options["preload"] = ["weald.public"]
     with (
         # Dask would try for 30 seconds to reach a worker that a test has killed.
         dask.config.set({"distributed.comm.timeouts.connect": "5s"}),
@@ -27,13 +29,14 @@ def two_workers():
 
 
 def becomes_empty(client):
-    """Whether the scheduler forgets every task, and the workers all data, within a few seconds."""
-    for attempt in range(60):
-        held = client.run(lambda dask_worker: len(dask_worker.data) + len(dask_worker.state.actors))
-        if not any(held.values()) and not client.run_on_scheduler(
-            lambda dask_scheduler: len(dask_scheduler.tasks)
-        ):
-            return True
+    """Whether the scheduler forgets every task, and the workers all data, in the end. A worker may be compiling."""
+    for attempt in range(2400):
+        # A worker that was just killed is still asked.
+        with suppress(OSError):
+            held = client.run(lambda dask_worker: len(dask_worker.data) + len(dask_worker.state.actors))
+            n_tasks = client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+            if not any(held.values()) and not n_tasks:
+                return True
         if attempt == 20:
             gc.collect()
         time.sleep(0.05)

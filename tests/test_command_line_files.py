@@ -181,9 +181,14 @@ def test_a_missing_value_in_a_file_of_one_column_keeps_its_row(tmp_path, text, n
 
 
 def test_ctrl_c_inside_a_query_is_an_interruption(press_ctrl_c):
+    def keep_querying(database):
+        # Not one endless query: DuckDB may see Ctrl-C only between tasks, and a range is one task.
+        while True:
+            database.sql("SELECT sum(hash(range)) FROM range(50_000_000)").fetchall()
+
+    press_ctrl_c(inside="keep_querying")
     with pytest.raises(KeyboardInterrupt), connect() as database:
-        press_ctrl_c(0.1)
-        database.sql("SELECT sum(hash(range)) FROM range(1_000_000_000)").fetchall()
+        keep_querying(database)
 
 
 def test_a_late_stray_is_found(tmp_path):

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import signal
-import threading
 from itertools import pairwise
 
 import joblib
@@ -222,12 +221,16 @@ def test_a_fit_needs_a_cluster():
 
 
 @pytest.mark.parametrize(
-    "model", [Classifier(max_iter=10**6, early_stopping=False), weald.RandomForestClassifier(5000)]
+    "model", [Classifier(max_iter=10**6, early_stopping=False), weald.RandomForestClassifier(200)]
 )
-def test_ctrl_c_frees_the_workers(client, model):
-    timer = threading.Timer(1.0, signal.raise_signal, [signal.SIGINT])
+def test_ctrl_c_frees_the_workers(client, model, monkeypatch):
+    @contextlib.contextmanager
+    def interrupt_at_the_first_step(*_):
+        yield lambda steps: steps and signal.raise_signal(signal.SIGINT)
+
+    for module in ("boosting.histogram", "partitioned.bagged"):
+        monkeypatch.setattr(f"weald.estimators.{module}.progress", interrupt_at_the_first_step)
     with pytest.raises(KeyboardInterrupt):
-        timer.start()
         model.fit(uneven(X, [0, 9000, N]), LABELS)
     assert not hasattr(model, "model_") and becomes_empty(client)
 

@@ -256,6 +256,8 @@ SLICED = ESTIMATORS | {
 def short_batches(monkeypatch):
     monkeypatch.setattr(batches, "_FEWEST_ROWS", 10)
     monkeypatch.setattr(batches, "_MOST_ROWS", 1900)
+    # Each thread has scratch memory of its own.
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
 
 
 def with_peak(predict, *arguments, **keywords):

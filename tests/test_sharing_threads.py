@@ -16,6 +16,7 @@ import weald
 from weald.estimators.base import threads_for
 
 X, Y = load_diabetes(return_X_y=True)
+pytestmark = pytest.mark.usefixtures("many_cores")
 
 
 def witness(n_jobs=None):
