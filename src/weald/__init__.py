@@ -1,23 +1,41 @@
 """Fast ensemble learning with scikit-learn's interface."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from weald.public import *  # noqa: F403
 else:
-    # The names come on first use: importing them takes seconds, which `weald --help` should not wait for.
 
-    def __getattr__(name: str) -> Any:
-        if name == "__all__" or not name.startswith("_"):
-            public = import_module("weald.public")
-            if name == "__all__" or name in getattr(public, "__all__", ()):
-                globals()[name] = getattr(public, name)
-        if name not in globals():
+    def _find_homes() -> dict[str, str]:
+        """The module of each name that `public.py` imports, without running it."""
+        import ast
+        from pathlib import Path
+
+        imports = ast.parse(Path(__file__).with_name("public.py").read_bytes()).body
+        return {
+            name.name: each.module
+            for each in imports
+            if isinstance(each, ast.ImportFrom)
+            for name in each.names
+        }
+
+    _HOMES = _find_homes()
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        """Import a name on first use, so that a script waits only for what it needs, and `--help` for nothing."""
+        from importlib import import_module
+
+        if name not in _HOMES:
             raise AttributeError(f"module 'weald' has no attribute {name!r}")
+        home = _HOMES[name]
+        is_submodule = home == __name__
+        globals()[name] = (
+            import_module(f"{home}.{name}") if is_submodule else getattr(import_module(home), name)
+        )
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__getattr__("__all__")})
+        return [*__all__, "__version__"]

@@ -1,6 +1,6 @@
-"""Every name that `weald` offers."""
+"""Every name that `weald` offers. Type checkers follow these imports, and `weald` makes each on first use."""
 
-import weald.plot as plot
+from weald import plot
 from weald.compiling import warm_up
 from weald.estimators.adaboost.classifier import AdaBoostClassifier
 from weald.estimators.adaboost.regressor import AdaBoostRegressor
