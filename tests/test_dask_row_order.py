@@ -15,6 +15,10 @@ FRAME = FRAME.assign(day=random.integers(0, 20, 2000), y=FRAME.a > 0, weight=ran
 COLUMNS = ["a", "b"]
 
 
+def as_array(frame):
+    return frame.to_dask_array(lengths=True)
+
+
 @pytest.mark.parametrize(
     "reorder",
     [
@@ -30,6 +34,19 @@ def test_reordered_rows_keep_their_answers(client, reorder):
     expected = model.score(FRAME[COLUMNS], FRAME.y, FRAME.weight)
     assert expected > 0.98
     assert model.score(frame[COLUMNS], frame.y, frame.weight) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("as_X", "as_y"),
+    [(as_array, as_array), (as_array, lambda column: column), (lambda columns: columns, as_array)],
+    ids=["both", "X", "y"],
+)
+def test_arrays_of_a_frame_that_mixes_its_rows_keep_their_answers(client, as_X, as_y):
+    frame = dd.from_pandas(FRAME, 6).map_partitions(lambda rows: rows.sample(frac=1))
+    X, y = as_X(frame[COLUMNS]), as_y(frame.y)
+    model = weald.HistGradientBoostingClassifier(max_iter=3).fit(X, y)
+    assert model.score(X, y) > 0.98
+    assert becomes_empty(client)
 
 
 def test_arrays_that_would_be_sorted_separately_are_refused(client):

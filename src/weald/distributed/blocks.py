@@ -6,10 +6,12 @@ or a query gives its rows in another order every time, and X would then learn th
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
 import dask.array as da
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
 from weald.data.containers import is_partitioned
 
@@ -26,7 +28,7 @@ def blocks_of(collection: Any) -> list[Any]:
         return list(frame.to_delayed(optimize_graph=False))
     if collection.numblocks[1:] not in ((), (1,)):
         collection = collection.rechunk({1: -1})
-    return collection.to_delayed(optimize_graph=False).ravel().tolist()
+    return _unfused(collection).to_delayed(optimize_graph=False).ravel().tolist()
 
 
 def blocks_in_step(given: dict[str, Any]) -> dict[str, list[Any]]:
@@ -42,6 +44,28 @@ def blocks_in_step(given: dict[str, Any]) -> dict[str, list[Any]]:
                     "Pass the data frame's columns, not arrays made from them, or call .persist() on it first."
                 )
     return blocks
+
+
+def _unfused(array: da.Array) -> da.Array:
+    """An array made from a frame has the frame's steps fused into its own. Apart, they can be shared again."""
+    graph = array.dask
+    layers = {
+        name: _steps_of(layer) if isinstance(layer, MaterializedLayer) else layer
+        for name, layer in graph.layers.items()
+    }
+    return da.Array(HighLevelGraph(layers, graph.dependencies), array.name, array.chunks, meta=array._meta)
+
+
+def _steps_of(tasks: Mapping[Any, Any]) -> dict[Any, Any]:
+    steps = {}
+    for key, task in tasks.items():
+        # A frame's fused steps keep the keys of their partition. An array's have names that all chunks share.
+        if getattr(task, "has_subgraph", bool)() and all(isinstance(each, tuple) for each in task.args[0]):
+            inner, last = task.args[:2]
+            steps |= {key: last} | _steps_of(inner)
+        else:
+            steps[key] = task
+    return steps
 
 
 def _is_steady(frame: Any) -> bool:
