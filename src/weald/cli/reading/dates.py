@@ -18,13 +18,24 @@ _DAY = (
     rf"|\d\d?(st|nd|rd|th|\.)?[-/ ]{_MONTH}[-/, ]+\d{{2,4}}|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{4}}"
     rf"|\d\d{_MONTH}\d{{4}}|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?|\d\d?\. \d\d?\. \d{{4}}|{_MONTH} +\d\d? \d\d:.* \d{{4}}"
 )
-_LOOKS_LIKE_A_DATE = re.compile(rf"([a-z]{{3,9}},? )?({_DAY})(,?[ T]\d.*)?", re.IGNORECASE)
-_LOOKS_LIKE_A_TIME = r"^(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
+_YEAR, _MONTH_NUMBER = r"(19|20)\d\d", r"(0?[1-9]|1[0-2])"
+_WHOLE_MONTH = rf"{_YEAR}[-/]{_MONTH_NUMBER}|{_MONTH_NUMBER}[-/]{_YEAR}|{_MONTH}[- ]{_YEAR}"
+_LOOKS_LIKE_A_DATE = re.compile(rf"([a-z]{{3,9}},? )?({_DAY})(,?[ T]\d.*)?|{_WHOLE_MONTH}", re.IGNORECASE)
+_YEAR_AND_PART = re.compile(r"(\d{4})[-/](\d\d?)")
+_MONTH_FORMATS = ["%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y"]
+_TIME = (
+    r"^(?P<hours>\d+)(?::(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?)?"
+    r"(?:[ \x{a0}\x{202f}]?(?P<half>[ap])\.?m\.?)?$"
+)
 _DAY_FORMATS = [
     *(order.replace("/", mark) for order in ("%d/%m/%Y", "%m/%d/%Y") for mark in "/-."),
     *("%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 ]
 _CLOCK_FORMATS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+_FORMATS = [
+    *(tuple(day + clock for clock in _CLOCK_FORMATS) for day in _DAY_FORMATS),
+    *((month,) for month in _MONTH_FORMATS),
+]
 _SAMPLE = 200
 
 
@@ -37,7 +48,15 @@ class Dates(NamedTuple):
 
 def look_like_dates(texts: pa.Array) -> bool:
     sample = _sample(texts).to_pylist()
-    return 2 * sum(map(bool, map(_LOOKS_LIKE_A_DATE.fullmatch, sample))) > len(sample)
+    n_alike = sum(map(bool, map(_LOOKS_LIKE_A_DATE.fullmatch, sample)))
+    return 2 * n_alike > len(sample) and not _are_periods(sample)
+
+
+def _are_periods(texts: list[str]) -> bool:
+    """Weeks such as 2023-37, or seasons such as 2009-10, of which some could pass for months."""
+    found = [(int(each[1]), int(each[2])) for each in map(_YEAR_AND_PART.fullmatch, set(texts)) if each]
+    are_seasons = len(found) > 1 and all((year + 1) % 100 == part for year, part in found)
+    return are_seasons or len({part for _, part in found if part > 12}) > 2
 
 
 def fit_formats(texts: pa.Array, formats: Sequence[str]) -> bool:
@@ -57,10 +76,9 @@ def readings_of(texts: pa.Array, given: Sequence[str], remembered: Sequence[str]
         return [best]
     whole: list[Dates] = []
     sample = _sample(texts)
-    for day in _DAY_FORMATS:
-        formats = tuple(day + clock for clock in _CLOCK_FORMATS)
+    for formats in _FORMATS:
         # A query takes a while, so a format whose mark is absent is not tried.
-        if not pc.any(pc.match_substring(sample, day[2])).as_py():
+        if not pc.any(pc.match_substring(sample, formats[0][2])).as_py():
             continue
         if 2 * _parse(sample, formats, or_year_first=False).null_count >= len(sample):
             continue
@@ -99,11 +117,17 @@ def _parse(texts: pa.Array, formats: Sequence[str], *, or_year_first: bool = Tru
 
 
 def parse_times(texts: pa.Array) -> pa.Array:
-    """Hours and minutes, with or without seconds, as durations. Null where a text is none."""
-    is_time = pc.match_substring_regex(texts, _LOOKS_LIKE_A_TIME)
-    with_seconds = pc.binary_join_element_wise(pc.if_else(is_time, texts, None).cast(pa.string()), "0", ":")
-    parts = pc.split_pattern(with_seconds, ":")
-    hours, minutes, seconds = (pc.list_element(parts, index).cast(pa.float64()) for index in range(3))
+    """Times such as 13:45, 13:45:10, 1:45 PM and 1pm, as durations. Null where a text is none."""
+    parts = pc.extract_regex(pc.ascii_lower(texts), _TIME)
+    *digits, half = parts.flatten()
+    hours, minutes, seconds = (pc.utf8_lpad(each, 1, "0").cast(pa.float64()) for each in digits)
+    of_half = pc.add(pc.if_else(pc.equal(hours, 12), 0, hours), pc.if_else(pc.equal(half, "p"), 12, 0))
+    # Without AM or PM it needs minutes, or any whole number would be a time.
+    hours = pc.if_else(
+        pc.equal(half, ""),
+        pc.if_else(pc.equal(digits[1], ""), None, hours),
+        pc.if_else(pc.less_equal(hours, 12), of_half, None),
+    )
     total = pc.add(pc.multiply(pc.add(pc.multiply(hours, 60), minutes), 60), seconds)
     return pc.round(pc.multiply(total, 1e6)).cast(pa.int64(), safe=False).cast(pa.duration("us"))
 
