@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import LinearRegression
 
 from weald import AutoEnsembleClassifier, AutoEnsembleRegressor
-from weald.estimators.auto import clock, planning, search
+from weald.estimators.auto import clock, estimator, planning, search
 from weald.grow.boosting.loop import Booster
 
 
@@ -94,6 +94,14 @@ def test_a_table_too_large_for_the_time_gets_one_holdout_of_a_sample(monkeypatch
     model = quick(AutoEnsembleClassifier, time_limit=4, cv=None, max_members=1, n_jobs=1).fit(X, y)
     assert np.mean(~np.isnan(model.oof_predictions_)) == pytest.approx(0.1 * 4 / 30, abs=0.004)
     assert model.score(*houses("flag", seed=1)) > 0.85
+
+
+def test_rows_left_out_of_the_sample_take_none_of_the_members_time(monkeypatch):
+    monkeypatch.setattr(planning, "_ROWS_TO_STRATIFY", 1000)
+    monkeypatch.setattr(planning, "seconds_for_a_tree", lambda table, n_leaves: 0.1)
+    monkeypatch.setattr(estimator, "_SECONDS_TO_REPORT_A_ROW", 5e-4)
+    model = quick(AutoEnsembleClassifier, time_limit=4, cv=None, max_members=1, n_jobs=1)
+    assert model.fit(*houses("grade", 4000)).member_names_ != ["constant"]
 
 
 def test_ctrl_c_keeps_what_the_first_member_has_learnt(monkeypatch):

@@ -130,16 +130,19 @@ class AutoEnsemble(Threaded, TreeEstimator):
         if lesson.classes is not None:
             self.classes_: NDArray[Any] = lesson.classes
         given = Material(lesson, table, read_weights(sample_weight, table.n_rows), groups)
+        # Filled before the time is shared out: on millions of rows, fresh memory can take most of a second.
+        shape = (table.n_rows,) if lesson.classes is None else (table.n_rows, len(lesson.classes))
+        self.oof_predictions_ = np.full(shape, np.nan)
         seed = int(draw_seeds(self.random_state, 1)[0])
         study, rows = plan_study(given, self.cv, clock.left(), self._count_threads(), seed)
-        clock = Clock(clock.left() - table.n_rows * study.n_slots * _SECONDS_TO_REPORT_A_ROW)
+        clock = Clock(clock.left() - len(rows) * study.n_slots * _SECONDS_TO_REPORT_A_ROW)
         search = Search(
             Trainer(study, seed, self.n_jobs, self._must_refit(study)), self.scoring, clock, seconds
         )
         recipes = self._recipes(study, added)
         with limited_to(budget_of(self.n_jobs)), progress("Members, per cent", 100, self.verbose) as advance:
             search.run(recipes, self.max_members, advance)
-        self._keep_blend(search, rows, table.n_rows)
+        self._keep_blend(search, rows)
         return self
 
     def _added_members(self) -> list[Recipe]:
@@ -186,7 +189,7 @@ class AutoEnsemble(Threaded, TreeEstimator):
             is_learnt[train] = True
         return not is_learnt.all()
 
-    def _keep_blend(self, search: Search, rows: Rows, n_rows: int) -> None:
+    def _keep_blend(self, search: Search, rows: Rows) -> None:
         weights, selector = search.weigh()
         chosen = [trial for trial, weight in zip(search.fitted, weights, strict=True) if weight]
         self.member_names_: list[str] = [trial.recipe.name for trial in chosen]
@@ -196,9 +199,7 @@ class AutoEnsemble(Threaded, TreeEstimator):
         scores = weighted_sum((trial.scores for trial in chosen), self.weights_)
         self.oof_score_, self.stop_reason_ = selector.score(scores), search.stop_reason
         is_held_out = ~np.isnan(scores[:, 0])
-        predictions = self._predictions(scores[is_held_out])
-        self.oof_predictions_ = np.full((n_rows, *predictions.shape[1:]), np.nan)
-        self.oof_predictions_[rows[is_held_out]] = predictions
+        self.oof_predictions_[rows[is_held_out]] = self._predictions(scores[is_held_out])
 
     def _alone(self, name: str, bag: FoldBag) -> Self:
         member = copy.copy(self)
