@@ -57,7 +57,7 @@ def _unfused(array: da.Array) -> da.Array:
 
 
 def _steps_of(tasks: Mapping[Any, Any]) -> dict[Any, Any]:
-    steps = {}
+    steps: dict[Any, Any] = {}
     for key, task in tasks.items():
         # A frame's fused steps keep the keys of their partition. An array's have names that all chunks share.
         if getattr(task, "has_subgraph", bool)() and all(isinstance(each, tuple) for each in task.args[0]):

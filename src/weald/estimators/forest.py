@@ -56,10 +56,7 @@ class SupervisedForest(Bagged, LeafFinder, Supervised):
     ) -> Self:
         """Grow the trees. Rows of zero weight are absent. With `groups`, a bootstrap draws whole groups."""
         examples = self._read_examples(X, y, sample_weight, is_lone=False)
-        if not self.bootstrap and self.max_samples is not None:
-            raise ValueError(
-                f"max_samples={self.max_samples!r} needs bootstrap=True: without it, trees get every row."
-            )
+        self._check_max_samples()
         plan, carried = self._plan_bags(examples.answers, examples.weights, groups, by_chance=self.bootstrap)
         template = self._template(self._tree_class)
         rules = self._rules(examples, random_cuts=template.splitter == "random")
@@ -70,6 +67,12 @@ class SupervisedForest(Bagged, LeafFinder, Supervised):
         self._study_leaves(examples, forest, carried)
         self._judge(examples.table, examples.answers, examples.weights, plan)
         return self
+
+    def _check_max_samples(self) -> None:
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError(
+                f"max_samples={self.max_samples!r} needs bootstrap=True: without it, trees get every row."
+            )
 
     def _study_leaves(self, examples: Examples, forest: Forest, carried: Floats | None) -> None:
         """Learn whatever else the new trees need. `carried` are the rows' weights in them, beyond their counts."""

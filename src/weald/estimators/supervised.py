@@ -185,18 +185,25 @@ class Regressor(RegressorMixin, Supervised):
 
     def _read_answers(self, table: Table, y: ArrayLike, weights: Floats | None, *, warn: bool) -> Examples:
         numbers = read_numbers(y, table.n_rows, multi_output=True, warn_column_vector=warn)
-        if self.__sklearn_is_fitted__() and numbers.shape[1] != self.n_outputs_:
-            raise ValueError(
-                f"y has {numbers.shape[1]} outputs, but the model was fitted on {self.n_outputs_}."
-            )
+        check_n_outputs(self, numbers.shape[1])
         if self.criterion == "poisson":
             present = numbers if weights is None else numbers[weights > 0]
-            if present.min() < 0 or not present.any():
-                raise ValueError(
-                    "criterion='poisson' needs y with nothing negative and a positive sum, but y runs from "
-                    f"{present.min()} to {present.max()}."
-                )
+            check_poisson_range(present.min(), present.max())
         return Examples(table, Target.of_numbers(numbers), weights, numbers)
+
+
+def check_n_outputs(estimator: Any, n_given: int) -> None:
+    """A warm start needs as many as the trees that it keeps."""
+    if hasattr(estimator, "model_") and n_given != (n_fitted := len(estimator.model_.output_widths)):
+        raise ValueError(f"y has {n_given} outputs, but the model was fitted on {n_fitted}.")
+
+
+def check_poisson_range(lowest: float, highest: float) -> None:
+    if lowest < 0 or not highest:
+        raise ValueError(
+            "criterion='poisson' needs y with nothing negative and a positive sum, but y runs from "
+            f"{lowest} to {highest}."
+        )
 
 
 def squeeze_output(matrix: NDArray[Any]) -> NDArray[Any]:

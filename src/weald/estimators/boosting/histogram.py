@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -93,9 +94,8 @@ class HistGradientBoosting(HistogramOptions):
                 None if offsets is None or later_offsets is None else np.vstack([offsets, later_offsets])
             )
         self.do_early_stopping_ = self._stops_early(lesson, loss, has_validation=X_val is not None)
-        if self.do_early_stopping_ and X_val is None and self.validation_fraction is not None:
-            how = {"stratified": is_classifier(self), "split": self.validation_split, "groups": groups}
-            lesson = hold_out(lesson, self.validation_fraction, self.seed_, **how)
+        if X_val is None and (split := self._inner_split(groups)):
+            lesson = split(lesson)
 
         n_threads, is_judged = self._count_threads(), bool(self.do_early_stopping_ or callback)
         start = None
@@ -138,16 +138,28 @@ class HistGradientBoosting(HistogramOptions):
     ) -> Lesson:
         return whole_lesson(self._read_target(y, table.n_rows), read_weights(sample_weight, table.n_rows))
 
+    def _inner_split(self, groups: ArrayLike | None) -> Callable[[Lesson], Lesson] | None:
+        """How to hold rows out for early stopping, if any are."""
+        if not self.do_early_stopping_ or self.validation_fraction is None:
+            return None
+        how = {"stratified": is_classifier(self), "split": self.validation_split, "groups": groups}
+        return partial(hold_out, amount=self.validation_fraction, seed=self.seed_, **how)
+
+    def _wants_to_stop_early(self, n_rows: int, *, has_validation: bool) -> bool:
+        if isinstance(self.early_stopping, str):
+            return has_validation or n_rows > ROWS_TO_STOP_EARLY
+        return bool(self.early_stopping)
+
     def _stops_early(self, lesson: Lesson, loss: Loss, *, has_validation: bool) -> bool:
-        is_automatic = isinstance(self.early_stopping, str)
-        is_large = np.count_nonzero(lesson.training) > ROWS_TO_STOP_EARLY
-        if not (has_validation or is_large if is_automatic else self.early_stopping):
+        if not self._wants_to_stop_early(
+            int(np.count_nonzero(lesson.training)), has_validation=has_validation
+        ):
             return False
         if not loss.function or self.scoring != "loss":
             return True
         if len(loss.call(lesson.target, np.zeros((len(lesson.target), loss.n_slots)))) == 3:
             return True
-        if is_automatic and not has_validation:
+        if isinstance(self.early_stopping, str) and not has_validation:
             return False
         raise ValueError(
             "Early stopping with scoring='loss' needs the loss function to return each row's loss, after its "

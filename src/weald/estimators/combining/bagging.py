@@ -95,18 +95,7 @@ class Bagging(Combiner, Bagged, OneBase):
     ) -> Self:
         """Fit the members. Weights are the rows' chances of being drawn. With `groups`, whole groups are."""
         base, params = self._base(), self._route("fit", "fit", fit_params)
-        check_kind("The estimator", base, is_classifier(self) or None)
-        if (wish := self._wish_for_rows_left_out()) and is_frozen(base):
-            raise ValueError(
-                f"A frozen estimator may have seen the rows that are out of bag. Unfreeze it, or drop {wish}."
-            )
-        # The forest engine has no use for routed metadata, so a tree that asks for some is fitted as any member.
-        tree = as_own_tree(base) if is_classifier(base) == is_classifier(self) and not params else None
-        if hasattr(self, "bags_") and hasattr(self, "model_") != (tree is not None):
-            raise ValueError(
-                f"warm_start=True cannot add {type(base).__name__} members to the {type(self.estimator_).__name__} "
-                "ones of the last fit. Set warm_start=False."
-            )
+        tree = self._checked_tree(base, params)
         if tree is None:
             params |= passed_on(base, {"groups": groups})
             self._fit_members(Candidate("", base, params), X, y, sample_weight, groups)
@@ -132,6 +121,22 @@ class Bagging(Combiner, Bagged, OneBase):
 
     def _base(self) -> Any:
         return self._default_tree() if self.estimator is None else self.estimator
+
+    def _checked_tree(self, base: Any, params: dict[str, Any]) -> SingleTree | None:
+        """Check the base. Returns it as weald's tree, or None if it is to be fitted as any other member."""
+        check_kind("The estimator", base, is_classifier(self) or None)
+        if (wish := self._wish_for_rows_left_out()) and is_frozen(base):
+            raise ValueError(
+                f"A frozen estimator may have seen the rows that are out of bag. Unfreeze it, or drop {wish}."
+            )
+        # The forest engine has no use for routed metadata, so a tree that asks for some is fitted as any member.
+        tree = as_own_tree(base) if is_classifier(base) == is_classifier(self) and not params else None
+        if hasattr(self, "bags_") and hasattr(self, "model_") != (tree is not None):
+            raise ValueError(
+                f"warm_start=True cannot add {type(base).__name__} members to the {type(self.estimator_).__name__} "
+                "ones of the last fit. Set warm_start=False."
+            )
+        return tree
 
     def _readers(self) -> list[Any]:
         return [as_own_tree(self._base()) or self._base()]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import Future
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
 from weald.data.keys import prepare_keys
 from weald.data.schema import Schema
@@ -19,16 +19,14 @@ from weald.distributed.bags import Batch, count_rows_that_fit, drop_weightless, 
 from weald.distributed.members import Grown, collect
 from weald.distributed.partitions import Partitions, Tally
 from weald.estimators.bag_plans import plan_bags
-from weald.estimators.base_trees import as_own_tree
 from weald.estimators.combining.bag_members import fit_on_bag, has_folds, takes_weights
 from weald.estimators.combining.combiner import Lesson
 from weald.estimators.combining.folds import Candidate
 from weald.estimators.combining.members import is_pairwise
-from weald.estimators.combining.named import check_kind
 from weald.estimators.forest import balance_bag
 from weald.estimators.growth import count_features
 from weald.estimators.partitioned.reading import read_classes, read_columns, refuse, weigh_classes
-from weald.estimators.supervised import Examples, squeeze_output
+from weald.estimators.supervised import Examples, check_n_outputs, check_poisson_range, squeeze_output
 from weald.grow.bags import BagPlan, MemberBags
 from weald.grow.deep.grower import Rules, Target
 from weald.grow.forest import Forest, as_model, grow_forest
@@ -52,8 +50,7 @@ class _Draw(NamedTuple):
 
 def fit_forest(model: Any, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> None:
     _check_wishes(model, groups)
-    if not model.bootstrap and model.max_samples is not None:
-        raise ValueError(f"max_samples={model.max_samples!r} needs bootstrap=True.")
+    model._check_max_samples()
     class_weight = getattr(model, "class_weight", None)
     by_bag = class_weight == "balanced_subsample"
     with Partitions.of(X, y, sample_weight) as table:
@@ -66,16 +63,14 @@ def fit_bagging(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
 ) -> None:
     base = model._base()
-    check_kind("The estimator", base, is_classifier(model) or None)
     _check_wishes(model, groups, {"a precomputed kernel": is_pairwise(base)} | dict.fromkeys(params, True))
-    tree = as_own_tree(base) if is_classifier(base) == is_classifier(model) else None
-    is_changed = hasattr(model, "bags_") and hasattr(model, "model_") != (tree is not None)
-    refuse(model, {"a warm start with another kind of member": is_changed})
+    tree = model._checked_tree(base, params)
     with Partitions.of(X, y, sample_weight) as table:
+        without_rows = X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1]))
         if hasattr(model, "bags_"):
-            model._read_table(X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1])))
+            model._read_table(without_rows)
         else:
-            model._learn_columns(X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1])))
+            model._learn_columns(without_rows)
         if tree is None:
             _fit_members(model, base, _plan(model, table, None))
             return
@@ -165,13 +160,9 @@ def _grow_trees(
 ) -> None:
     """`reader` is the estimator whose parameters shape the trees."""
     classes, tally, schema = getattr(model, "classes_", None), draw.tally, model.schema_
-    if reader.criterion == "poisson" and (tally.lowest < 0 or not tally.highest):
-        raise ValueError(
-            "criterion='poisson' needs y with nothing negative and a positive sum, but y runs from "
-            f"{tally.lowest} to {tally.highest}."
-        )
-    if hasattr(model, "model_") and tally.n_outputs != (n_outputs := len(model.model_.output_widths)):
-        raise ValueError(f"y has {tally.n_outputs} outputs, but the model was fitted on {n_outputs}.")
+    check_n_outputs(model, tally.n_outputs)
+    if reader.criterion == "poisson":
+        check_poisson_range(tally.lowest, tally.highest)
     # The rules depend on the table's shape alone.
     values = np.zeros((1, tally.n_outputs), np.float64 if classes is None else np.int32)
     shape: Any = _Shape(draw.plan.n_rows, schema.n_columns)

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import numpy as np
 from distributed import Future
-from sklearn.base import is_classifier
 
 from weald.data.containers import is_partitioned
 from weald.distributed.boosting import ClusterBooster, agree_on_edges, assign_roles
@@ -17,12 +14,11 @@ from weald.distributed.cluster import results_of
 from weald.distributed.partitions import Answers, Partitions, Tally
 from weald.distributed.shard import Brief, Roles, rows_of
 from weald.distributed.shards import Shards
-from weald.estimators.boosting.histogram import ROWS_TO_STOP_EARLY, check_validation
-from weald.estimators.boosting.holdout import hold_out, whole_lesson
+from weald.estimators.boosting.histogram import check_validation
+from weald.estimators.boosting.holdout import whole_lesson
 from weald.estimators.boosting.referee import Referee
 from weald.estimators.partitioned.reading import read_classes, read_columns, refuse, weigh_classes
 from weald.grow.boosting.loop import Recipe
-from weald.grow.boosting.sheet import Lesson
 from weald.grow.losses import Loss
 from weald.runtime.arrays import Floats
 
@@ -64,7 +60,9 @@ def fit_booster(
             table, is_weighted = table.followed_by(later), is_weighted or sample_weight_val is not None
         table.check_columns(model.schema_, type(model).__name__)
 
-        split = _plan_stopping(model, int(tally.counts.sum()), has_validation=X_val is not None)
+        n_present = int(tally.counts.sum())
+        model.do_early_stopping_ = model._wants_to_stop_early(n_present, has_validation=X_val is not None)
+        split = model._inner_split(groups=None) if X_val is None else None
         roles = assign_roles(table, answers, n_given, split)
         n_classes, starts = len(getattr(model, "classes_", ())), table.starts
         tallies = table.map(_tally_training, answers, starts[:-1], shared=[roles, n_classes])
@@ -103,16 +101,6 @@ def _read_answers(model: Any, table: Partitions) -> tuple[list[Future], Tally, F
         answers = table.read_answers(classes, by_class)
         tally = Tally.joined(table.tally(answers, classes))
     return answers, tally, by_class
-
-
-def _plan_stopping(model: Any, n_present: int, *, has_validation: bool) -> Callable[[Lesson], Lesson] | None:
-    """Settle whether to stop early. Returns how to hold rows out for that, if any are."""
-    is_due = has_validation or n_present > ROWS_TO_STOP_EARLY
-    model.do_early_stopping_ = is_due if isinstance(model.early_stopping, str) else bool(model.early_stopping)
-    if not model.do_early_stopping_ or has_validation or model.validation_fraction is None:
-        return None
-    how = {"stratified": is_classifier(model), "split": model.validation_split}
-    return partial(hold_out, amount=model.validation_fraction, seed=model.seed_, **how)
 
 
 def _tally_training(answers: Answers, start: int, roles: Roles, n_classes: int) -> Tally:
