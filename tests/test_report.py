@@ -21,7 +21,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import weald
-from weald.explain.page import insides
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -166,7 +165,7 @@ def test_names_stay_text_and_the_page_needs_nothing_else(page_of):
 
 
 def test_a_sample_is_declared_and_the_page_is_repeatable(page_of, monkeypatch):
-    monkeypatch.setattr(insides, "_ANSWERS", 3_000)
+    monkeypatch.setattr("weald.explain.page.members._ANSWERS", 3_000)
     model, (X, y) = fitted("forest_regressor"), examples("frame number", 1_500, seed=1)
     page = page_of(model, X, y)
     assert "members are scored on a sample of 1,000 of the 1,500 rows" in page.text

@@ -15,12 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 from weald.estimators.bagged import Bagged
 from weald.estimators.base import TableLike, threads_for
 from weald.estimators.combining.combiner import Lesson, read_lesson
-from weald.estimators.combining.members import as_columns, label_codes, take_rows
+from weald.estimators.combining.members import as_columns
 from weald.estimators.combining.scoring import Judge, Predictions, Scoring
 from weald.estimators.combining.voting import Voting
 from weald.estimators.out_of_bag import batches_with_bags
 from weald.explain.importances import check_training_rows, read_training_lesson
-from weald.explain.member_predictions import open_up
+from weald.explain.member_predictions import count_members, open_up, staged_predictions
 from weald.explain.unseen_labels import among_all, widened
 from weald.predict.walk import NONE_SKIPPED, walk
 from weald.runtime.arrays import FloatMatrix, Floats, Ints
@@ -64,12 +64,14 @@ def measure_curve(
         lesson = among_all(lesson, model.classes_) if is_classifier(model) else lesson
     known = None if lesson.classes is None else model.classes_
     is_staged = hasattr(model, "staged_predict")
-    n_members = getattr(model, "n_iter_", None) or len(model.estimators_)
+    n_members = count_members(model)
     spacings = np.geomspace(1, n_members, _N_POINTS // 2), np.linspace(1, n_members, _N_POINTS // 2)
     counts = np.unique(np.round(spacings)).astype(np.int64)
     stages: Iterator[tuple[Lesson, Predictions] | None]
     if is_staged:
-        stages = _staged(model, lesson, counts, in_full=scoring is not None)
+        stages = zip(
+            repeat(lesson), staged_predictions(model, lesson.X, counts.tolist(), in_full=scoring is not None)
+        )
     else:
         add_up = _sums_of_trees if hasattr(model, "model_") else _sums_of_members
         stages = _averaged(add_up(model, lesson._replace(classes=known), out_of_bag), lesson, counts)
@@ -87,18 +89,6 @@ def _error(lesson: Lesson, predictions: Predictions, known: Any, scoring: Scorin
     return float(np.sqrt(np.mean(wrong**2)) if lesson.classes is None else np.mean(wrong != 0))
 
 
-def _staged(model: Any, lesson: Lesson, counts: Ints, in_full: bool) -> Iterator[tuple[Lesson, Predictions]]:
-    with_shares = in_full and lesson.classes is not None
-    stages = model.staged_predict_proba(lesson.X) if with_shares else model.staged_predict(lesson.X)
-    for count, stage in enumerate(stages, start=1):
-        if count not in counts:
-            continue
-        if lesson.classes is None or with_shares:
-            yield lesson, Predictions.of_scores(as_columns(stage), are_shares=with_shares)
-        else:
-            yield lesson, Predictions(label_codes(stage, model.classes_))
-
-
 def _averaged(sums: Sums, lesson: Lesson, counts: Ints) -> Iterator[tuple[Lesson, Predictions] | None]:
     """Only the rows that some member has answered count. None if there are none yet."""
     for count, (scores, weights) in enumerate(sums, start=1):
@@ -109,7 +99,7 @@ def _averaged(sums: Sums, lesson: Lesson, counts: Ints) -> Iterator[tuple[Lesson
             continue
         judged, means = lesson, scores[rows] / weights[rows, None]
         if len(rows) < len(weights):
-            judged = Lesson(take_rows(lesson.X, rows), lesson.y[rows], lesson.answers[rows], lesson.classes)
+            judged = lesson.take(rows)
         yield judged, Predictions.of_scores(means, are_shares=lesson.classes is not None)
 
 

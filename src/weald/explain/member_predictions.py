@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -77,7 +77,7 @@ def members_of(ensemble: Any, X: TableLike, *, in_full: bool) -> Iterator[Member
     """One member after another, so that a thousand need no more memory than one."""
     classes = ensemble.classes_ if is_classifier(ensemble) else None
     if is_sum_of_corrections(ensemble):
-        yield from _stages(ensemble, X, classes, in_full)
+        yield from _stopped_early(ensemble, X, in_full)
         return
     if (
         classes is not None
@@ -101,17 +101,31 @@ def members_of(ensemble: Any, X: TableLike, *, in_full: bool) -> Iterator[Member
         yield Member(name, predictions_of(name, member, table, classes, in_full=in_full))
 
 
-def _stages(booster: Any, X: TableLike, classes: Any, in_full: bool) -> Iterator[Member]:
-    """The booster stopped early, at a few numbers of rounds."""
-    n_rounds = getattr(booster, "n_iter_", None) or len(booster.estimators_)
-    shown = set(np.geomspace(1, n_rounds, _N_STAGES + 1).round().astype(int).tolist()) - {n_rounds} or {1}
-    with_shares = classes is not None and in_full
+def count_members(model: Any) -> int:
+    """The rounds of a booster, the members of another ensemble, and 1 for any other model."""
+    return (
+        len(model.estimators_) if hasattr(model, "estimators_") else int(np.max(getattr(model, "n_iter_", 1)))
+    )
+
+
+def staged_predictions(
+    booster: Any, X: TableLike, counts: Collection[int], *, in_full: bool
+) -> Iterator[Predictions]:
+    """After each of these numbers of rounds, in rising order."""
+    with_shares = in_full and is_classifier(booster)
     stages = booster.staged_predict_proba(X) if with_shares else booster.staged_predict(X)
-    for rounds, stage in zip(range(1, max(shown) + 1), stages, strict=False):
-        if rounds not in shown:
+    for count, stage in zip(range(1, max(counts) + 1), stages, strict=False):
+        if count not in counts:
             continue
-        if classes is None or with_shares:
-            predictions = Predictions.of_scores(as_columns(stage), are_shares=with_shares)
+        if with_shares or not is_classifier(booster):
+            yield Predictions.of_scores(as_columns(stage), are_shares=with_shares)
         else:
-            predictions = Predictions(label_codes(stage, classes))
-        yield Member("first round" if rounds == 1 else f"first {rounds} rounds", predictions)
+            yield Predictions(label_codes(stage, booster.classes_))
+
+
+def _stopped_early(booster: Any, X: TableLike, in_full: bool) -> Iterator[Member]:
+    """The booster at a few numbers of rounds."""
+    n_rounds = count_members(booster)
+    counts = set(np.geomspace(1, n_rounds, _N_STAGES + 1).round().astype(int).tolist()) - {n_rounds} or {1}
+    names = ("first round" if count == 1 else f"first {count} rounds" for count in sorted(counts))
+    return map(Member, names, staged_predictions(booster, X, counts, in_full=in_full))

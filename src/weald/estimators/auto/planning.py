@@ -14,7 +14,7 @@ from weald.estimators.auto.tree_members import seconds_for_a_tree
 from weald.estimators.bag_plans import Codes, read_groups
 from weald.estimators.combining.combiner import Lesson
 from weald.estimators.combining.folds import Split, make_splits
-from weald.estimators.combining.members import Rows, take_rows
+from weald.estimators.combining.members import Rows
 from weald.runtime.arrays import Floats
 
 # More folds teach each model more rows, but leave time for fewer members: each needs room for this many.
@@ -49,7 +49,7 @@ def plan_study(given: Material, cv: Any, seconds: float, n_threads: int, seed: i
         rows = rows[random.random(len(rows)) < max(share, _ROWS_TO_STRATIFY / 2 / len(rows))]
     if len(rows) < table.n_rows:
         splits = splits and _within(splits, rows, table.n_rows)
-        lesson = Lesson(take_rows(lesson.X, rows), lesson.y[rows], lesson.answers[rows], lesson.classes)
+        lesson = lesson.take(rows)
         table, codes = table.take(rows), None if codes is None else codes[rows]
     if not splits and table.n_rows == 1:
         # All that can be fitted is the constant, and nothing can judge it.

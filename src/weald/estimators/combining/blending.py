@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from weald.data.containers import NUMBER_KINDS, columns_of, unwrap
 from weald.data.targets import read_weights
 from weald.estimators.combining.combiner import Lesson, read_lesson
-from weald.estimators.combining.members import count_rows, label_codes, one_hot, take_rows
+from weald.estimators.combining.members import count_rows, label_codes, one_hot
 from weald.estimators.combining.scoring import Judge, Predictions, Scoring
 from weald.model.links import apply_link
 from weald.model.trees import Link
@@ -112,7 +112,7 @@ def judge_where_predicted(
         )
     if not counts.all():
         rows = np.flatnonzero(counts)
-        lesson = Lesson(take_rows(lesson.X, rows), lesson.y[rows], lesson.answers[rows], lesson.classes)
+        lesson = lesson.take(rows)
         scores, row_weights = (
             [own[rows] for own in scores],
             None if row_weights is None else row_weights[rows],

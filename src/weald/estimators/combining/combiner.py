@@ -16,7 +16,7 @@ from weald.data.containers import unwrap
 from weald.data.schema import report_names
 from weald.data.targets import read_labels, read_numbers
 from weald.estimators.base import TableLike, Threaded
-from weald.estimators.combining.members import as_indexable, count_rows, label_codes
+from weald.estimators.combining.members import Rows, as_indexable, count_rows, label_codes, take_rows
 from weald.estimators.parameters import parameter, with_parameters
 from weald.estimators.supervised import squeeze_output
 
@@ -31,6 +31,9 @@ class Lesson(NamedTuple):
     y: NDArray[Any]
     answers: NDArray[Any]
     classes: Any = None
+
+    def take(self, rows: Rows) -> Lesson:
+        return Lesson(take_rows(self.X, rows), self.y[rows], self.answers[rows], self.classes)
 
     def among(self, classes: NDArray[Any]) -> Lesson:
         """The same lesson, with its labels coded among `classes`, which must hold them all."""

@@ -11,8 +11,8 @@ from weald.estimators.combining.members import take_rows
 from weald.explain.importances import shuffled
 from weald.explain.member_predictions import open_up
 from weald.explain.names import column_names, shortened
-from weald.explain.page.insides import trees_in
 from weald.explain.page.markup import HALF, Markup, figure, note, section, side_by_side
+from weald.explain.page.settings import trees_in
 from weald.explain.page.trial import Trial
 from weald.explain.plots.canvas import height_for
 from weald.explain.plots.columns import importances, shap_summary

@@ -17,9 +17,10 @@ from weald.estimators.quantile import QuantileForest
 from weald.explain.comparison import Comparison
 from weald.explain.page.classes import by_class
 from weald.explain.page.columns import about_columns
-from weald.explain.page.insides import about_members, compare_members, size_and_settings
 from weald.explain.page.markup import Markup, note, page_style, section, tag
+from weald.explain.page.members import about_members, compare_members
 from weald.explain.page.numbers import intervals, outliers, residuals
+from weald.explain.page.settings import size_and_settings
 from weald.explain.page.trial import Trial
 from weald.explain.page.verdict import verdict
 from weald.explain.plots.canvas import require_matplotlib
