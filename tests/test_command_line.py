@@ -254,7 +254,7 @@ def test_evaluate_agrees_with_python_and_counts_new_classes_as_wrong(model, fold
     outcome = run("evaluate", model, write(folder / "test.csv", table), "--report", "report.html")
     predicted = weald.load(model).predict(pa.table(table).drop_columns("churn"))
     assert figure("Accuracy", outcome.out) == pytest.approx(np.mean(predicted == table["churn"]))
-    assert "'maybe'" in outcome.err and "180 held-out rows" in (folder / "report.html").read_text("utf-8")
+    assert "'maybe'" in outcome.err and "200 held-out rows" in (folder / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("kind", ["forest", "vote", "pipeline"])

@@ -11,7 +11,6 @@ from sklearn import metrics
 
 from weald.cli.terminal import counted, note, say, say_table, working
 from weald.data.values import quote
-from weald.estimators.combining.members import take_rows
 
 _MOST_CLASSES_IN_A_MATRIX = 20
 
@@ -55,12 +54,6 @@ def _print_label_scores(model: Any, X: Any, answers: list[Any], guesses: list[An
 def write_report(model: Any, X: Any, y: NDArray[Any], path: Path) -> None:
     from weald.explain.page.report import report
 
-    if hasattr(model, "classes_") and not (is_known := np.isin(y, model.classes_)).all():
-        note(
-            f"The report leaves out {counted(int(np.sum(~is_known)), 'row')} of classes that the model never saw."
-        )
-        rows = np.flatnonzero(is_known)
-        X, y = take_rows(X, rows), y[rows]
     with working("Writing the report"):
         report(model, X, y, path)
     say(f"Wrote the report to {path}")
