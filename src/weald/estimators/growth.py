@@ -26,7 +26,7 @@ from weald.runtime.arrays import Floats, Ints
 @with_parameters
 class SizeLimits:
     max_depth: int | None = parameter(
-        None, allows=[count_from(1), None], means="The most splits between the root and a leaf."
+        None, allows=[count_from(1), None], means="The most splits between the root and a leaf, or None."
     )
     min_samples_split: float = parameter(
         2,

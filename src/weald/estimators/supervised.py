@@ -100,7 +100,7 @@ class Classifier(ClassifierMixin, Supervised):
 
     _attributes: ClassVar = {
         "classes_": "The labels in order; a list of them for several outputs.",
-        "n_classes_": "How many there are.",
+        "n_classes_": "The number of classes.",
     }
 
     @property
@@ -113,7 +113,7 @@ class Classifier(ClassifierMixin, Supervised):
         return predict_with(self, self._fitted_model(), X, self._labels)
 
     def predict_proba(self, X: TableLike) -> Any:
-        """Rows by `classes_`, or a list of such arrays for several outputs."""
+        """The probability of each class: rows by `classes_`, or a list of such arrays for several outputs."""
         return self._by_output(predict_with(self, self._fitted_model(), X))
 
     def predict_log_proba(self, X: TableLike) -> Any:

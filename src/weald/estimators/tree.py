@@ -36,7 +36,7 @@ class SingleTree(Supervised):
     )
 
     _attributes: ClassVar = {
-        "tree_": "The nodes, as arrays.",
+        "tree_": "The nodes, as arrays under scikit-learn's names: children_left, feature, threshold and so on.",
         "max_features_": "max_features as a count.",
     }
     # Named as scikit-learn's metadata routing looks for them in every base class.
@@ -47,7 +47,7 @@ class SingleTree(Supervised):
     def fit(
         self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None, check_input: bool = True
     ) -> Self:
-        """Grow the tree. Rows of zero weight are absent."""
+        """Grow the tree. Rows of zero weight are absent. Input is checked whatever `check_input` says."""
         table, target, weights, _ = examples = self._read_examples(X, y, sample_weight, is_lone=True)
         rules = self._rules(examples, random_cuts=self.splitter == "random")
         forest = Forest(target, rules, BagPlan.everything(table.n_rows, weights), self._seeds(), weights)

@@ -17,8 +17,11 @@ class Standing(NamedTuple):
     """How one model did. Margins are half a 95% interval, and NaN stands for what could not be worked out."""
 
     name: str
+    """The member's, or 'ensemble'."""
     score: float
+    """Higher is better."""
     margin: float
+    """Of the score."""
     lead: float
     """Its score less the ensemble's."""
     lead_margin: float
@@ -32,28 +35,35 @@ class Comparison:
     """An ensemble beside its members. `pandas.DataFrame(comparison.members)` gives them all as a table."""
 
     scoring: str
+    """The scorer's name."""
     n_rows: int
+    """How many rows were scored."""
     ensemble: Standing
+    """The `Standing` of the whole."""
     members: tuple[Standing, ...]
-    """In the ensemble's order."""
+    """That of each member, in the ensemble's order."""
     disagreement: float
     """Between two members, on average, in the units of `Standing.disagreement`."""
     has_labels: bool
+    """Whether it is a classifier."""
     is_clear: bool
     """Whether the gap to the best member is beyond chance, allowing for its being the best of many."""
     n_unseen: int = 0
-    """The rows whose label the fit never saw."""
+    """How many rows have a label that the fit never saw."""
 
     @property
     def best_member(self) -> Standing:
+        """The member with the highest score."""
         return self._ranked()[0]
 
     @property
     def member_wins(self) -> bool:
+        """Whether that member beats the ensemble."""
         return self.best_member.lead > 0
 
     @property
     def verdict(self) -> str:
+        """Who wins, in a sentence."""
         best = self.best_member
         if best.lead == 0:
             return f"A tie: the ensemble scores no better than {best.name!r} alone."

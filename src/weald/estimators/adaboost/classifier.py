@@ -37,7 +37,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
     )
 
     _combine = "mean"
-    _attributes: ClassVar = {"classes_": "The labels in order.", "n_classes_": "How many there are."}
+    _attributes: ClassVar = {"classes_": "The labels in order.", "n_classes_": "The number of classes."}
 
     @property
     def n_classes_(self) -> int:
@@ -48,7 +48,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
         return self._predict(X, self._squeezed)
 
     def predict_proba(self, X: TableLike) -> FloatMatrix:
-        """Rows by `classes_`."""
+        """The probability of each class: rows by `classes_`."""
         return self._predict(X, self._chances)
 
     def predict_log_proba(self, X: TableLike) -> FloatMatrix:

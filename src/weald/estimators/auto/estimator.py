@@ -238,7 +238,7 @@ class AutoEnsembleClassifier(ClassifierMixin, AutoEnsemble):
         return self._predict(X, lambda scores: self.classes_[self._predictions(scores).argmax(axis=1)])
 
     def predict_proba(self, X: TableLike) -> FloatMatrix:
-        """Rows by `classes_`."""
+        """The probability of each class: rows by `classes_`."""
         return self._predict(X, self._predictions)
 
     def _predictions(self, scores: FloatMatrix) -> FloatMatrix:

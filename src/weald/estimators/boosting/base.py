@@ -163,7 +163,7 @@ def read_offsets(
 class BoostingClassifier(ClassifierMixin, Boosting):
     """Every method adds `offset`, if given, to the scores: a number for each row, or rows by classes."""
 
-    _attributes: ClassVar = {"classes_": "The labels in order.", "n_classes_": "How many there are."}
+    _attributes: ClassVar = {"classes_": "The labels in order.", "n_classes_": "The number of classes."}
 
     @property
     def n_classes_(self) -> int:
@@ -178,7 +178,7 @@ class BoostingClassifier(ClassifierMixin, Boosting):
         return self._predict(X, offset, self._labels)
 
     def predict_proba(self, X: TableLike, *, offset: ArrayLike | None = None) -> FloatMatrix:
-        """Rows by `classes_`."""
+        """The probability of each class: rows by `classes_`."""
         return self._predict(X, offset, self._chances)
 
     def predict_log_proba(self, X: TableLike, *, offset: ArrayLike | None = None) -> FloatMatrix:

@@ -75,7 +75,7 @@ class GradientBoosting(SplitSearch, Boosting):
 
     _attributes: ClassVar = {
         "n_estimators_": "The number of rounds.",
-        "estimators_": "The trees, as an array of rounds by slots.",
+        "estimators_": "The trees, as an array of rounds by n_trees_per_iteration_.",
         "init_": "The estimator that the first round corrects.",
         "max_features_": "max_features as a count.",
         "train_score_": "The loss after each round, on the rows that it drew.",
@@ -109,7 +109,7 @@ class GradientBoosting(SplitSearch, Boosting):
         sample_weight: ArrayLike | None = None,
         monitor: Monitor | None = None,
     ) -> Self:
-        """Boost. Rows of zero weight are absent.
+        """Grow the trees in turn. Rows of zero weight are absent.
 
         After each round, `monitor(round, estimator, details)` may stop the fit by returning true.
         """
@@ -155,7 +155,7 @@ class GradientBoosting(SplitSearch, Boosting):
         return self
 
     def apply(self, X: TableLike) -> NDArray[np.int64]:
-        """The node where each row ends: rows by rounds, and for a classifier by slots."""
+        """The node where each row ends: rows by rounds, and for a classifier by the trees of a round."""
         leaves = find_leaves(self._fitted_model(), self._read_table(X), self._count_threads())
         return leaves.reshape(len(leaves), -1, self.model_.n_slots) if is_classifier(self) else leaves
 

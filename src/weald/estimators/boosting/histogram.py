@@ -72,11 +72,11 @@ class HistGradientBoosting(HistogramOptions):
         groups: ArrayLike | None = None,
         callback: Callable[[Round], bool | None] | None = None,
     ) -> Self:
-        """Boost. Rows of zero weight are absent.
+        """Grow the trees in turn. Rows of zero weight are absent.
 
         `X_val` and `y_val` replace the inner validation split, which keeps each of the `groups` whole.
-        `offset` is added to each row's scores. `callback` gets a `Round` after each, and stops the fit by
-        returning true.
+        `offset` is added to each row's scores. After each round, `callback` gets an object with `n_iter`,
+        `train_score` and `validation_score`, and stops the fit by returning true.
         """
         tables = [self._learn_table(X)]
         lesson = self._read_lesson(tables[0], y, sample_weight)

@@ -44,7 +44,7 @@ class HistogramOptions(Boosting):
         31, allows=[count_from(2), None], means="Grow the most useful splits first, up to this many leaves."
     )
     max_depth: int | None = parameter(
-        None, allows=[count_from(1), None], means="The most splits between the root and a leaf."
+        None, allows=[count_from(1), None], means="The most splits between the root and a leaf, or None."
     )
     min_samples_leaf: int = parameter(20, allows=[count_from(1)], means="The fewest rows in a leaf.")
     min_hessian_leaf: float | None = parameter(
@@ -109,7 +109,9 @@ class HistogramOptions(Boosting):
         "a scikit-learn splitter.",
     )
     n_iter_no_change: int = parameter(
-        10, allows=[count_from(1)], means="Stop after this many rounds that do not beat the one before them."
+        10,
+        allows=[count_from(1)],
+        means="Stop early after this many rounds that do not beat the one before them.",
     )
     tol: float = parameter(
         1e-7,

@@ -308,7 +308,7 @@ class BaggingClassifier(ClassifierMixin, Bagging, BaggedClassifier):
     _default_tree = DecisionTreeClassifier
     _attributes: ClassVar = {
         "classes_": "The labels in order.",
-        "n_classes_": "How many there are.",
+        "n_classes_": "The number of classes.",
         "combine_": "The rule of the last fit, which predictions follow.",
     }
 
@@ -323,7 +323,7 @@ class BaggingClassifier(ClassifierMixin, Bagging, BaggedClassifier):
 
     @by_partition
     def predict_proba(self, X: TableLike, **params: Any) -> FloatMatrix:
-        """Rows by `classes_`. Members without probabilities give all to the label that they predict."""
+        """The probability of each class. A member without probabilities gives all to the label that it predicts."""
         return self._shares(X, "predict_proba", params)
 
     @by_partition

@@ -201,7 +201,7 @@ class StackClassifier(ClassifierMixin, Stack):
     @available_if(_final_has("predict_proba"))
     @by_partition
     def predict_proba(self, X: TableLike) -> FloatMatrix:
-        """Rows by `classes_`. If rows have several labels, the probability of each."""
+        """The probability of each class, as rows by `classes_`, or of each label if rows have several."""
         return self._ask_final(X, "predict_proba")
 
     @available_if(_final_has("decision_function"))

@@ -39,6 +39,7 @@ class NamedEnsemble(TransformerMixin, Combiner):
 
     @property
     def named_estimators(self) -> Bunch:
+        """The unfitted members by name."""
         return Bunch(**dict(self.estimators))
 
     @property

@@ -61,6 +61,7 @@ def export_graphviz(
     precision : int, default=3
         The number of decimals.
     fontname : str, default='helvetica'
+        The font of nodes and edges.
     fill_colors : list of matplotlib colours, optional
         One for each class, or one for a regressor, if `filled`.
     """

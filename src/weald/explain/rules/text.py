@@ -31,6 +31,7 @@ def export_text(
     spacing : int, default=3
         How far each level is indented.
     decimals : int, default=2
+        How many are shown of each number.
     show_weights : bool, default=False
         Give the weight of each class at the leaves.
     """
