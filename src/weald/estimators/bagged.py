@@ -14,6 +14,7 @@ from sklearn.metrics import r2_score
 from weald.estimators.bag_plans import Codes, leaves_rows_out, plan_bags, presence, read_groups
 from weald.estimators.base import threads_for
 from weald.estimators.ensemble import Ensemble
+from weald.estimators.limits import check_room_for_scores
 from weald.estimators.out_of_bag import Answers, mean_of_trees, votes_of_trees, weigh_by_accuracy
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.supervised import squeeze_output
@@ -55,6 +56,7 @@ class Bagged(Ensemble):
         )
         if wish := self._wish_for_rows_left_out():
             self._check_rows_left_out(wish, plan)
+            check_room_for_scores(len(answers), len(getattr(self, "classes_", ())))
         return plan, None if by_chance else weights
 
     def _strata(self, answers: NDArray[Any]) -> Codes | None:

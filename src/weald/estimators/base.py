@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from weald.data.containers import is_partitioned, refuse_partitioned
 from weald.data.schema import Schema, learn_schema
 from weald.data.table import Table
+from weald.estimators.limits import check_counts, check_shape
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.sklearn_private import validate_parameter_constraints
 from weald.estimators.unsaved import ask_for_unsaved
@@ -49,6 +50,7 @@ def all_or_nothing(fit: Fit) -> Fit:
         parameters = self.get_params(deep=False)
         ask_for_unsaved(parameters)
         validate_parameter_constraints(self._parameter_constraints, parameters, type(self).__name__)
+        check_counts(parameters)
         before = dict(vars(self))
         try:
             if not getattr(self, "warm_start", False):
@@ -58,6 +60,7 @@ def all_or_nothing(fit: Fit) -> Fit:
                 from weald.estimators.partitioned import fit_on_partitions
 
                 return fit_on_partitions(self, fit, arguments, keywords)
+            check_shape(arguments[0] if arguments else keywords.get("X"))
             return fit(self, *arguments, **keywords)
         except BaseException:
             self.__dict__ = before

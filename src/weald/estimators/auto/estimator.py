@@ -33,6 +33,7 @@ from weald.estimators.combining.budget import budget_of, limited_to, one_blas_th
 from weald.estimators.combining.combiner import read_lesson
 from weald.estimators.combining.members import Rows, as_indexable, is_frozen, weighted_sum
 from weald.estimators.combining.named import check_kind
+from weald.estimators.limits import check_room_for_scores
 from weald.estimators.parameters import count_from, number_above, one_of, parameter, with_parameters
 from weald.estimators.scored import ClassifierMixin, RegressorMixin
 from weald.estimators.sklearn_private import HasMethods
@@ -129,6 +130,7 @@ class AutoEnsemble(Threaded, TreeEstimator):
         lesson = read_lesson(X, y, has_labels=is_classifier(self))
         if lesson.classes is not None:
             self.classes_: NDArray[Any] = lesson.classes
+            check_room_for_scores(table.n_rows, len(self.classes_), n_copies=2)
         given = Material(lesson, table, read_weights(sample_weight, table.n_rows), groups)
         # Filled before the time is shared out: on millions of rows, fresh memory can take most of a second.
         shape = (table.n_rows,) if lesson.classes is None else (table.n_rows, len(lesson.classes))

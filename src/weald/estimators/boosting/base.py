@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from weald.data.table import Table
 from weald.data.targets import Labels, encode_labels, read_labels, read_numbers
 from weald.estimators.base import TableLike, Threaded, TreeEstimator, draw_seeds, predict_with
+from weald.estimators.limits import check_room_for_scores
 from weald.estimators.parameters import number_above, number_from, parameter, with_parameters
 from weald.estimators.scored import ClassifierMixin, RegressorMixin
 from weald.grow.boosting.loop import Booster
@@ -214,6 +215,7 @@ class BoostingClassifier(ClassifierMixin, Boosting):
             return encode_labels(y, n_rows, [self.classes_])[:, 0].astype(np.float64)
         labels = read_labels(y, n_rows, multi_output=False)
         self.classes_: NDArray[Any] = labels.classes[0]
+        check_room_for_scores(n_rows, len(self.classes_), n_copies=3)
         return labels.codes[:, 0].astype(np.float64)
 
     def _as_labels(self, target: Floats) -> Labels:
