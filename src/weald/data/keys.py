@@ -10,13 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from weald.data.ranks import rank_dense, rank_sparse
 from weald.data.table import Table
+from weald.runtime.lanes import WIDTH
 from weald.runtime.pool import map_tasks
 
 EXACT_ROWS = 4096
 """Trees of up to this many rows try every cut. No column gets more buckets than this."""
-_CACHE_BYTES = 2**22
+_CACHE_BYTES, _NEAR_CACHE_BYTES = 2**22, 2**17
 _CELLS_IN_A_BLOCK = 2**17
+_BYTE = np.dtype(np.uint8)
 
 
 class Keys(NamedTuple):
@@ -26,32 +29,44 @@ class Keys(NamedTuple):
     """For small nodes: once their rows are in the cache, any column of any node below them is too."""
     max_rows_by_row: int
     are_integers: bool
+    stored_rows: Any = None
+    stored_keys: Any = None
+    """For a sparse table, the row and key of each value in `table.by_column`. Zero is its own key."""
 
 
 def plain_keys(table: Table) -> Keys:
     """The values as they lie, at no cost."""
-    if table.is_sparse:
-        table.by_column  # noqa: B018 - converted once, before threads ask for it
-    return Keys(table, table, table, 0, are_integers=False)
+    keys = Keys(table, table, table, 0, are_integers=False)
+    if not table.is_sparse:
+        return keys
+    table.by_row  # noqa: B018 - converted once, before threads ask for it
+    rows = np.zeros(table.by_column.nnz + WIDTH, np.int32)
+    rows[:-WIDTH] = table.by_column.indices
+    return keys._replace(stored_rows=rows, stored_keys=table.by_column.data)
 
 
 def prepare_keys(table: Table, *, ranked: bool, also_by_row: bool, n_threads: int) -> Keys:
-    """Ranks if asked, or else the values in the narrowest type that holds them all."""
+    """Ranks if asked, or else the values in the narrowest type that holds them all. Bytes serve as ranks."""
+    spaced = table.n_rows > EXACT_ROWS
+    if table.is_sparse:
+        keys = plain_keys(table)._replace(are_integers=ranked)
+        is_ready = not ranked or _fits(keys.stored_keys, _BYTE)
+        return keys if is_ready else keys._replace(stored_keys=rank_sparse(table, n_threads, spaced=spaced))
     if table.n_rows * table.n_columns < _CELLS_IN_A_BLOCK:
         n_threads = 1
-    dtype = _narrowest_type(table, n_threads)
-    by_column = _copy(table, dtype, "F", n_threads)
-    if ranked and dtype != np.uint8:
-        values = by_column
-        by_column = Table(map_tasks(lambda index: _rank(values, index), table.n_columns, n_threads))
-        dtype = np.result_type(*{column.dtype for column in by_column.cells})
-        del values
+    dtype = _narrowest_type(table, ("u1", "f8") if ranked else ("u1", "u2", "f4", "f8"), n_threads)
+    if ranked and dtype != _BYTE:
+        source = by_column = rank_dense(table, n_threads, spaced=spaced)
+        cells = by_column.cells
+        dtype = (
+            np.result_type(*{column.dtype for column in cells}) if isinstance(cells, list) else cells.dtype
+        )
+    else:
+        source, by_column = table, _copy(table, dtype, "F", n_threads)
     row_bytes = table.n_columns * dtype.itemsize
-    if not also_by_row:
+    if not also_by_row or table.n_rows * row_bytes < _NEAR_CACHE_BYTES:
         return Keys(table, by_column, by_column, 0, ranked)
-    has_values = not isinstance(by_column.cells, list)
-    by_row = _copy(table if has_values else by_column, dtype, "C", n_threads)
-    return Keys(table, by_column, by_row, _CACHE_BYTES // row_bytes, ranked)
+    return Keys(table, by_column, _copy(source, dtype, "C", n_threads), _CACHE_BYTES // row_bytes, ranked)
 
 
 def _blocks(table: Table) -> list[slice]:
@@ -66,8 +81,8 @@ def _pieces(table: Table, rows: slice) -> list[tuple[Any, NDArray[Any]]]:
     return [(rows, table.cells[rows])]
 
 
-def _narrowest_type(table: Table, n_threads: int) -> np.dtype[Any]:
-    blocks, dtypes = _blocks(table), [np.dtype(name) for name in ("u1", "u2", "f4", "f8")]
+def _narrowest_type(table: Table, names: tuple[str, ...], n_threads: int) -> np.dtype[Any]:
+    blocks, dtypes = _blocks(table), [np.dtype(name) for name in names]
     narrowest = [0]
 
     def widen(block: int) -> None:
@@ -77,16 +92,15 @@ def _narrowest_type(table: Table, n_threads: int) -> np.dtype[Any]:
                 level += 1
                 narrowest.append(level)
 
-    with np.errstate(invalid="ignore", over="ignore"):
-        map_tasks(widen, len(blocks), n_threads)
+    map_tasks(widen, len(blocks), n_threads)
     return dtypes[max(narrowest)]
 
 
 def _fits(cells: NDArray[Any], dtype: np.dtype[Any]) -> bool:
-    return (
-        np.can_cast(cells.dtype, dtype)
-        or not ((cells.astype(dtype) != cells) & (dtype.kind != "f" or cells == cells)).any()
-    )
+    if np.can_cast(cells.dtype, dtype):
+        return True
+    with np.errstate(invalid="ignore", over="ignore"):
+        return not ((cells.astype(dtype) != cells) & (dtype.kind != "f" or cells == cells)).any()
 
 
 def _copy(table: Table, dtype: np.dtype[Any], order: Any, n_threads: int) -> Table:
@@ -101,37 +115,3 @@ def _copy(table: Table, dtype: np.dtype[Any], order: Any, n_threads: int) -> Tab
 
     map_tasks(copy_block, len(blocks), n_threads)
     return Table(copy, table.n_levels)
-
-
-def _rank(table: Table, index: int) -> NDArray[Any]:
-    """Whole numbers in the order of a column's values, NaN staying NaN. Category codes stay as they are."""
-    values = table.column(index)
-    if table.n_levels[index]:
-        return values.astype(np.float32)
-    order = np.argsort(values, kind="stable" if values.itemsize <= 2 else None)
-    ordered = values[order]
-    n_present = int(np.searchsorted(ordered, np.nan)) if ordered[-1] != ordered[-1] else len(values)
-    steps = np.zeros(len(values), np.int32)
-    np.not_equal(ordered[1:n_present], ordered[: max(n_present - 1, 0)], out=steps[1:n_present])
-    if len(values) > EXACT_ROWS:
-        _set_common_values_apart(steps[:n_present])
-    ordered_ranks = np.cumsum(steps, dtype=np.int32)
-    highest = int(ordered_ranks[-1])
-    if n_present < len(values) or highest >= 2**16:
-        dtype = np.dtype(np.float32 if highest < 2**24 else np.float64)
-    else:
-        dtype = np.min_scalar_type(highest)
-    ranks = np.empty(len(values), dtype)
-    ranks[order] = ordered_ranks
-    if n_present < len(values):
-        ranks[order[n_present:]] = np.nan
-    return ranks
-
-
-def _set_common_values_apart(steps: NDArray[np.int32]) -> None:
-    """Leave a gap on both sides of each value in proportion to its rows, so that even buckets part it."""
-    n_distinct = np.count_nonzero(steps) + 1
-    if 256 < n_distinct < len(steps):
-        starts = np.flatnonzero(steps)
-        gaps = np.diff(starts, prepend=0, append=len(steps)) * n_distinct // (2 * len(steps))
-        steps[starts] += gaps[:-1] + gaps[1:]

@@ -12,7 +12,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from weald.data.bins import Bins, bin_tables
 from weald.data.edges import MAX_BINS, learn_edges
-from weald.data.keys import EXACT_ROWS, Keys, plain_keys, prepare_keys
+from weald.data.keys import EXACT_ROWS, Keys, prepare_keys
 from weald.data.table import Table
 from weald.data.targets import read_weights
 from weald.estimators.base import TableLike, all_or_nothing
@@ -174,8 +174,6 @@ class GradientBoosting(SplitSearch, Boosting):
         self.max_features_ = rules.max_features
         is_deep = rules.most_leaves(len(rows)) * _ROWS_IN_A_BINNED_LEAF > len(rows)
         if len(rows) <= EXACT_ROWS or is_deep or rules.ccp_alpha:
-            if table.is_sparse:
-                return plain_keys(table), rules
             return prepare_keys(table, ranked=True, also_by_row=is_deep, n_threads=n_threads), rules
         edges = learn_edges(table, MAX_BINS, n_threads, rows)
         return bin_tables(edges, [table], n_threads), HistogramRules.least_squares(rules, table.n_columns)

@@ -4,72 +4,66 @@ from __future__ import annotations
 
 import numpy as np
 
-from weald.data.keys import EXACT_ROWS
 from weald.data.thresholds import threshold_between
-from weald.grow.deep.keys import tally_read
+from weald.grow.deep.buckets import FIRST_BUCKET, bucket_evenly, sum_buckets
 from weald.grow.deep.state import Candidates, Tally, Work, channel_rows, count_channels
 from weald.model.nodes import FLAG_BITS, MISSING_LEFT
-from weald.runtime.arrays import Ints
 from weald.runtime.instructions import bit_length
-from weald.runtime.kernel import inline, kernel, run
+from weald.runtime.kernel import inline, run
 from weald.runtime.lanes import (
     WIDTH,
     Lanes,
     convert,
     counting_from,
     highest,
-    lane,
     load,
     lowest,
     maximum,
     minimum,
-    running_total,
     splat,
     store,
     to_float,
-    to_int,
     total,
     where,
 )
-from weald.runtime.sorting import add_pair, sort_pairs
 
 _MIN_BUCKET_BITS, _MAX_BUCKET_BITS = 6, 11
-_PAIRWISE_ROWS, _EXACT_PAIRWISE_ROWS = 32, 96
-SPAN_A_ROW = 16
-MOST_ROWS_UNSORTED = SPAN_A_ROW * _EXACT_PAIRWISE_ROWS
-"""The ranks of a table of up to this many rows are never worth sorting."""
+_PAIRWISE_ROWS, _PAIRWISE_ROWS_OR_SORT = 32, 96
+SPAN_A_ROW = 256
+"""Keys that lie further apart than this on average are sorted."""
 # The bit of a column's luck that sends missing values left: too low to sway the cut.
 _COIN = 2**32
-
-# A histogram begins with a slot a lane for missing values, and the same for the lowest key, which is often
-# most of a column. Adding to one slot time after time would make each add wait for the last.
-_LOWEST_SLOTS, _FIRST_BUCKET = WIDTH, 2 * WIDTH
-HISTOGRAM_SLOTS = _FIRST_BUCKET + EXACT_ROWS + 32 * WIDTH
 
 
 @inline
 def propose_best_cuts(work: Work, tally: Tally) -> None:
     """Every cut of a small node, and the edges of buckets in a large one."""
-    candidates, n_rows, is_exact = work.candidates, tally.n_rows, work.tree.is_exact
-    start, span = candidates.count, tally.highest_key - tally.lowest_key
-    if not work.source.has_integer_keys and not work.source.n_levels[work.column]:
-        span = np.inf
+    candidates, n_rows, start = work.candidates, tally.n_rows, work.candidates.count
+    are_integers = work.source.has_integer_keys or work.source.n_levels[work.column] != 0
+    span = int(tally.highest_key - tally.lowest_key) if are_integers else 0
+    shift = max(bit_length(span) - work.bucket_bits, 0)
     # Comparing pairs takes rows squared, buckets the span of the keys, and sorting rows times their logarithm.
-    if n_rows <= _PAIRWISE_ROWS or (n_rows <= _EXACT_PAIRWISE_ROWS and is_exact and span > n_rows**2 // 16):
+    is_dense = are_integers & (span >> shift <= SPAN_A_ROW * n_rows)
+    if not shift and n_rows <= where(is_dense, _PAIRWISE_ROWS, _PAIRWISE_ROWS_OR_SORT):
         _cut_at_every_row(candidates, tally)
     else:
-        if span < np.inf and not is_exact:
-            rows_a_channel = max(bit_length(n_rows) - bit_length(count_channels(tally)), 8 * (n_rows > 1024))
-            bucket_bits = min(max(rows_a_channel, _MIN_BUCKET_BITS), _MAX_BUCKET_BITS)
-            _bucket_evenly(candidates, tally, max(bit_length(int(span)) - bucket_bits, 0))
-        elif span <= min(SPAN_A_ROW * n_rows, EXACT_ROWS):
-            _bucket_evenly(candidates, tally, 0)
+        if is_dense or shift:
+            bucket_evenly(candidates, tally, shift)
         else:
             run(work.bucket_by_sorting, work)
-        _sum_buckets(candidates, tally, start)
+        sum_buckets(candidates, tally, start)
     _close_segment(candidates, start, work.column << FLAG_BITS)
     if tally.has_missing:
         _repeat_with_missing_left(candidates, tally, start)
+
+
+@inline
+def count_bucket_bits(work: Work) -> int:
+    """How many of the leading bits of a key's distance from the lowest the node tells apart."""
+    n_rows = work.tally.n_rows
+    rows_a_channel = max(bit_length(n_rows) - bit_length(count_channels(work.tally)), 8 * (n_rows > 1024))
+    n_bits = min(max(rows_a_channel, _MIN_BUCKET_BITS), _MAX_BUCKET_BITS)
+    return where(work.tree.is_exact | (n_rows <= _PAIRWISE_ROWS), 64, n_bits)
 
 
 @inline
@@ -133,6 +127,7 @@ def _cut_at_every_row(candidates: Candidates, tally: Tally) -> None:
     for offset in range(0, tally.n_rows, WIDTH):
         cuts = load(keys, offset)
         store(candidates.cuts, first + offset, cuts)
+        store(candidates.slots, offset, convert(counting_from(FIRST_BUCKET + offset), np.int32))
         for channel in range(count_channels(tally)):
             start, stop, amounts = channel_rows(tally, channel)
             sums = splat(0)
@@ -140,87 +135,6 @@ def _cut_at_every_row(candidates: Candidates, tally: Tally) -> None:
                 sums += where(keys[position] <= cuts, amounts[position], 0)
             store(candidates.left[channel], first + offset, sums)
     candidates.count = first + tally.n_rows
-
-
-@inline
-def _bucket_evenly(candidates: Candidates, tally: Tally, shift: int) -> None:
-    """The lowest key gets a bucket to itself, and each `2**shift` keys above it share one."""
-    keys, slots, low, first = (
-        tally.keys[tally.key_start :],
-        candidates.slots,
-        tally.lowest_key,
-        candidates.count,
-    )
-    round_up = (1 << shift) - 1
-    for position in range(0, tally.n_rows, WIDTH):
-        key = load(keys, position)
-        bucket = (to_int(key - low) + round_up) >> shift
-        spread = counting_from(0) + where(key == low, _LOWEST_SLOTS, 0)
-        store(slots, position, convert(where(key > low, _FIRST_BUCKET + bucket, spread), np.int32))
-    n_buckets = 1 + ((int(tally.highest_key - low) + round_up) >> shift)
-    for bucket in range(0, n_buckets, WIDTH):
-        store(candidates.cuts, first + bucket, to_float(counting_from(bucket) << shift) + low)
-    candidates.count = first + n_buckets
-
-
-@kernel
-def bucket_by_sorting(work: Work) -> None:
-    """Give each distinct key a bucket, or if there are too many, each few rare ones."""
-    tally, candidates, pairs = tally_read(work), work.candidates, work.pairs
-    keys, pairs.count = tally.keys[tally.key_start :], 0
-    for position in range(tally.n_rows):
-        candidates.slots[position] = position % WIDTH
-        if keys[position] == keys[position]:
-            add_pair(pairs, keys[position], position)
-    sort_pairs(pairs)
-    n_distinct = 1
-    for place in range(1, pairs.count):
-        n_distinct += pairs.keys[place] != pairs.keys[place - 1]
-    # A bucket ends once it holds its share of the rows, and before a key that holds as many by itself.
-    share = 1 if n_distinct <= EXACT_ROWS else 2 * work.tally.n_rows // EXACT_ROWS + 1
-    row_mask, first, bucket, n_held = (1 << work.tally.row_bits) - 1, 0, -1, share
-    while first < pairs.count:
-        last, n_rows = first, 0
-        while last < pairs.count and pairs.keys[last] == pairs.keys[first]:
-            n_rows, last = n_rows + (tally.amounts[0, pairs.numbers[last]] & row_mask), last + 1
-        opens = (n_held >= share) | (n_rows >= share)
-        bucket, n_held = bucket + opens, where(opens, n_rows, n_held + n_rows)
-        candidates.cuts[candidates.count + bucket] = pairs.keys[first]
-        for place in range(first, last):
-            candidates.slots[pairs.numbers[place]] = _FIRST_BUCKET + bucket
-        first = last
-    candidates.count += bucket + 1
-
-
-@inline
-def _sum_buckets(candidates: Candidates, tally: Tally, first: int) -> None:
-    slots, n_buckets, n_channels = candidates.slots, candidates.count - first, count_channels(tally)
-    for channel in range(n_channels):
-        start, stop, amounts = channel_rows(tally, channel)
-        histogram = candidates.histograms[channel & 1]
-        if tally.n_layers == 1 or (channel == n_channels - 1 and not channel & 1):
-            for position in range(start, stop):
-                histogram[slots[position]] += amounts[position]
-        elif not channel & 1:
-            # Two layers at once, so that one's add proceeds while the other's waits.
-            next_histogram, next_amounts = candidates.histograms[1], tally.amounts[channel + 1]
-            for position in range(start, stop):
-                slot = slots[position]
-                histogram[slot] += amounts[position]
-                next_histogram[slot] += next_amounts[position]
-        _drain(histogram, 0)
-        left, carried = candidates.left[channel], splat(total(_drain(histogram, _LOWEST_SLOTS)))
-        for bucket in range(0, n_buckets, WIDTH):
-            sums = running_total(_drain(histogram, _FIRST_BUCKET + bucket))
-            store(left, first + bucket, sums + carried)
-            carried += lane(sums, WIDTH - 1)
-
-
-@inline
-def _drain(histogram: Ints, slot: int) -> Lanes:
-    sums = load(histogram, slot)
-    store(histogram, slot, splat(0))
-    return sums
 
 
 @inline

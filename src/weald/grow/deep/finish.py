@@ -74,10 +74,10 @@ def _look_up_thresholds(work: Work) -> None:
         column = node["tag"] >> FLAG_BITS
         if node["above"] < 0:
             node["number"] = np.inf
-        elif len(source.sparse_starts):
+        elif source.is_sparse:
             below, above = (
-                sparse_cell(source, node["below"], column),
-                sparse_cell(source, node["above"], column),
+                sparse_cell(work.sparse, node["below"], column),
+                sparse_cell(work.sparse, node["above"], column),
             )
             node["number"] = threshold_between(below, above)
         else:

@@ -12,18 +12,14 @@ from weald.data.keys import EXACT_ROWS, Keys
 from weald.data.table import Table
 from weald.grow.bags import Bag, BagPlan
 from weald.grow.deep import state
+from weald.grow.deep.buckets import CELLS_A_ROW, HISTOGRAM_SLOTS, bucket_by_sorting
 from weald.grow.deep.categories import order_levels, write_levels
-from weald.grow.deep.cuts import (
-    HISTOGRAM_SLOTS,
-    MOST_ROWS_UNSORTED,
-    SPAN_A_ROW,
-    bucket_by_sorting,
-)
+from weald.grow.deep.cuts import SPAN_A_ROW
 from weald.grow.deep.finish import write_tree
 from weald.grow.deep.growth import DONE, NEEDS_ROOM, grow_batch, plant
 from weald.grow.deep.medians import score_medians, summarise_medians
 from weald.grow.deep.rows import MOST_ROWS
-from weald.grow.deep.sparse import lump_sparse, spread_sparse
+from weald.grow.deep.sparse import enter_sparse, lump_sparse, spread_sparse
 from weald.grow.deep.split import BATCH, BATCH_KEYS, split_node
 from weald.grow.deep.summary import summarise
 from weald.grow.writer import Writer
@@ -116,11 +112,12 @@ class DeepGrower:
             goal.labels = target.values
         else:
             goal.numbers = describe_columns(target.values)
+            goal.tallied = goal.numbers[1::2].copy() if _are_mirrored(target, rules) else goal.numbers
         if weights is not None:
             goal.weights = weights
-        n_runs, n_layers = (min(n_slots, n_rows), 1) if has_labels else (1, 1 + n_slots)
+        n_runs, n_layers = (min(n_slots, n_rows), 1) if has_labels else (1, 1 + len(goal.tallied))
         n_leaves, max_levels = rules.most_leaves(n_rows), int(table.n_levels.max())
-        limits = _limits(rules, len(target.output_widths), table.n_levels)
+        limits = _limits(rules, target, table.n_levels)
         sorts = rules.criterion == "absolute_error" or not (
             keys.are_integers or rules.random_cuts or table.is_sparse
         )
@@ -151,10 +148,11 @@ class DeepGrower:
             write_tree=address_of(write_tree),
         )
         # The rest is compiled only for the fits that can reach it.
-        if not rules.random_cuts and (not keys.are_integers or table.n_rows > MOST_ROWS_UNSORTED):
+        if not rules.random_cuts and (not keys.are_integers or table.n_rows > EXACT_ROWS):
             work.bucket_by_sorting = address_of(bucket_by_sorting)
         if table.is_sparse:
-            work.positions, work.spread_sparse = np.zeros(table.n_rows, np.int32), address_of(spread_sparse)
+            work.sparse = _sparse(keys, n_rows, n_runs, rules)
+            work.enter_sparse, work.spread_sparse = address_of(enter_sparse), address_of(spread_sparse)
         if table.is_sparse and rules.criterion != "absolute_error":
             work.nonzeros = _tally(n_rows, n_runs, n_layers, work.tally.totals)
             work.lump_sparse = address_of(lump_sparse)
@@ -202,13 +200,20 @@ def _columns_worth_drawing(table: Table) -> Ints:
     return np.flatnonzero(is_worth)
 
 
-def _limits(rules: Rules, n_outputs: int, n_levels: Ints) -> state.Limits:
+def _are_mirrored(target: Target, rules: Rules) -> bool:
+    """Whether every output is one of two classes, so that either's squared error is half of Gini's."""
+    return rules.criterion == "gini" and target.values.ndim > 1 and set(target.output_widths) == {2}
+
+
+def _limits(rules: Rules, target: Target, n_levels: Ints) -> state.Limits:
+    scale = impurity_scale(rules.criterion, len(target.output_widths))
     is_apart = (n_levels > 0) & (not rules.random_cuts) | (rules.criterion == "absolute_error")
     if rules.directions is not None:
         is_apart |= rules.directions != 0
     limits = state.Limits(
         criterion=_CRITERIA[rules.criterion],
-        impurity_scale=impurity_scale(rules.criterion, n_outputs),
+        impurity_scale=scale,
+        gain_scale=2 * scale if _are_mirrored(target, rules) else scale,
         random_cuts=rules.random_cuts,
         max_features=min(rules.max_features, _UNLIMITED),
         max_depth=min(rules.max_depth or _UNLIMITED, _UNLIMITED),
@@ -230,7 +235,7 @@ def _limits(rules: Rules, n_outputs: int, n_levels: Ints) -> state.Limits:
 def _source(keys: Keys, limits: state.Limits) -> state.Source:
     has_rows = isinstance(keys.by_row.cells, np.ndarray)
     is_plain = (limits.is_scored_apart == 0) & (keys.table.n_levels == 0) & has_rows
-    source = state.Source(
+    return state.Source(
         values=keys.table.columns,
         keys_by_column=keys.by_column.columns,
         keys_by_row=keys.by_row.columns,
@@ -240,15 +245,29 @@ def _source(keys: Keys, limits: state.Limits) -> state.Source:
         are_all_plain=is_plain.all(),
         has_integer_keys=keys.are_integers,
         n_levels=keys.table.n_levels,
+        is_sparse=keys.table.is_sparse,
     )
-    if keys.table.is_sparse:
-        matrix = keys.table.by_column
-        source.sparse_starts, source.sparse_rows, source.sparse_values = (
-            matrix.indptr,
-            matrix.indices,
-            matrix.data,
-        )
-    return source
+
+
+def _sparse(keys: Keys, n_rows: int, n_runs: int, rules: Rules) -> state.Sparse:
+    table, matrix = keys.table, keys.table.by_column
+    # A survey visits each value in the node. Reading a column visits each of its own, and costs some to start.
+    reading = min(rules.max_features, table.n_columns) * (matrix.nnz / table.n_columns + 60)
+    return state.Sparse(
+        starts=matrix.indptr,
+        rows=keys.stored_rows,
+        values=matrix.data,
+        keys=keys.stored_keys,
+        row_starts=table.by_row.indptr,
+        row_columns=table.by_row.indices,
+        max_rows_surveyed=int(reading / (3 * matrix.nnz / table.n_rows + 12)),
+        marks=np.zeros(table.n_rows),
+        runs=np.empty(n_rows, np.int32),
+        run_ends=np.empty(n_runs, np.int64),
+        finds=np.empty(n_rows + WIDTH, np.int64),
+        stakes=np.empty(n_rows + WIDTH),
+        promises=np.zeros((table.n_columns, 2)),
+    )
 
 
 def _sapling(n_rows: int, n_leaves: int, n_columns: int, rules: Rules) -> state.Sapling:
@@ -276,7 +295,7 @@ def _tally(n_rows: int, n_runs: int, n_layers: int, totals: Ints) -> state.Tally
 
 
 def _candidates(n_rows: int, n_channels: int, rules: Rules) -> state.Candidates:
-    most_cuts = 1 if rules.random_cuts else min(SPAN_A_ROW * n_rows, EXACT_ROWS) + 1
+    most_cuts = 1 if rules.random_cuts else min(CELLS_A_ROW * n_rows, EXACT_ROWS) + 1
     room = round_up(BATCH + 2 * most_cuts + 3 * WIDTH)
     cuts, gains = aligned_empty((2, room))
     segments, tags, key_starts, left_weights = aligned_empty((4, room), np.int64)
@@ -291,6 +310,7 @@ def _candidates(n_rows: int, n_channels: int, rules: Rules) -> state.Candidates:
         left_weights=left_weights,
         gains=gains,
         slots=aligned_empty(n_rows + WIDTH, np.int32),
+        slots_in_use=np.empty((2, SPAN_A_ROW * min(n_rows, EXACT_ROWS) // 64 + 64), np.int64),
         histograms=histograms,
     )
 
@@ -323,11 +343,13 @@ def _levels(n_levels: int) -> state.Levels:
 
 
 def _medians(n_rows: int, n_outputs: int) -> state.Medians:
+    weights, amounts = aligned_empty((2, 1 + n_outputs, round_up(2.25 * n_rows + WIDTH)), np.int64)
     return state.Medians(
         targets=np.empty((n_outputs, n_rows)),
         places=np.empty((n_outputs, n_rows), np.int64),
+        weights=weights,
+        amounts=amounts,
         order=np.empty(n_rows, np.int64),
-        sums=np.empty((n_rows + 1, 2), np.int64),
-        losses=np.empty((2, n_rows + 1)),
-        medians=np.empty((2, n_rows + 1)),
+        joiners=np.empty(n_rows + WIDTH, np.int64),
+        losses=np.empty(n_rows + WIDTH),
     )

@@ -86,7 +86,7 @@ def plant(work: Work) -> None:
     root = tree.nodes[0]
     root["start"], root["stop"], root["depth"] = 0, bag.size, 0
     tree.seed, tree.weight, tree.is_exact = random_bits(seed, 0), weight, bag.size <= EXACT_ROWS
-    tree.n_nodes, tree.n_frontier, tree.n_set_words, work.positions_node = 1, 0, 0, -1
+    tree.n_nodes, tree.n_frontier, tree.n_set_words = 1, 0, 0
     if work.limits.criterion == ABSOLUTE:
         work.medians.node = -1
     if len(tree.bounds):

@@ -15,7 +15,7 @@ def read_keys(work: Work, column: int) -> Tally:
     """Give each of the node's rows its key in a column. Returns the tally that holds them."""
     source, tally = work.source, work.tally
     work.column = column
-    if len(source.sparse_starts):
+    if source.is_sparse:
         run(work.lump_sparse or work.spread_sparse, work)
         return tally_read(work)
     gather_keys(work)

@@ -36,7 +36,7 @@ KEYS_NOT_KEPT = -1
 def count_columns_by_row(work: Work, draw: int, n_wanted: int) -> int:
     """How many of the next columns drawn are better read row by row. Empty lanes must not cost too much."""
     n_rows, is_plain = work.tally.n_rows, work.source.is_plain
-    if n_rows > MOST_ROWS or not work.limits.random_cuts:
+    if n_rows > MOST_ROWS or not work.limits.random_cuts or work.source.is_sparse:
         return 0
     width = min(n_wanted - draw, WIDTH)
     if not work.source.are_all_plain:

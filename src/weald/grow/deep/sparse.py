@@ -4,103 +4,184 @@ from __future__ import annotations
 
 import numpy as np
 
-from weald.grow.deep.state import Source, Tally, Work
+from weald.grow.deep.state import SQUARED, Sparse, Tally, Work, channel_rows, count_channels
+from weald.runtime.cells import gather, locate_floats
 from weald.runtime.instructions import bit_length
 from weald.runtime.kernel import inline, kernel
-from weald.runtime.lanes import WIDTH, maximum, minimum, splat, store, where
-from weald.runtime.sorting import add_pair, sort_pairs
+from weald.runtime.lanes import (
+    WIDTH,
+    counting_from,
+    maximum,
+    minimum,
+    splat,
+    store,
+    store_chosen,
+    to_int,
+    where,
+)
+
+# A find is a row's position in the node and its value's place in the column, in one word.
+_PLACE_BITS = 32
 
 
 @inline
-def sparse_cell(source: Source, row: int, column: int) -> float:
+def sparse_cell(sparse: Sparse, row: int, column: int) -> float:
     """A cell of a column that has at least one stored value."""
-    found = source.sparse_starts[column]
-    length = source.sparse_starts[column + 1] - found
+    stored = _nearest_stored(sparse, row, column)
+    return where(sparse.rows[stored] == row, sparse.values[stored], 0.0)
+
+
+@inline
+def _nearest_stored(sparse: Sparse, row: int, column: int) -> int:
+    stored = sparse.starts[column]
+    length = sparse.starts[column + 1] - stored
     while length > 1:
         half = length >> 1
-        found += where(source.sparse_rows[found + half] <= row, half, 0)
+        stored += where(sparse.rows[stored + half] <= row, half, 0)
         length -= half
-    return where(source.sparse_rows[found] == row, source.sparse_values[found], 0.0)
+    return stored
+
+
+@kernel
+def enter_sparse(work: Work) -> None:
+    """Mark the rows of a node that has just been tallied, and survey its columns if that is the cheaper way."""
+    sparse, tally = work.sparse, work.tally
+    sparse.first_mark, sparse.next_mark = sparse.next_mark, sparse.next_mark + tally.n_rows
+    for run in range(tally.n_runs):
+        for position in range(tally.run_starts[run], tally.run_starts[run + 1]):
+            sparse.marks[work.rows[position]], sparse.runs[position] = sparse.first_mark + position, run
+    work.is_surveyed = tally.n_rows <= sparse.max_rows_surveyed
+    if work.is_surveyed:
+        _survey(work)
+
+
+@inline
+def _survey(work: Work) -> None:
+    """Give each column the stakes of the node's rows that store a value in it. No cut in it can gain more."""
+    sparse, promises, mark = work.sparse, work.sparse.promises, float(work.sparse.first_mark)
+    _set_stakes(work)
+    for position in range(work.tally.n_rows):
+        row, stake = work.rows[position], sparse.stakes[position]
+        for stored in range(sparse.row_starts[row], sparse.row_starts[row + 1]):
+            column = sparse.row_columns[stored]
+            promises[column, 1] = where(promises[column, 0] == mark, promises[column, 1], 0.0) + stake
+            promises[column, 0] = mark
+
+
+@inline
+def _set_stakes(work: Work) -> None:
+    """One side of any cut has no zeros. It gains at most its rows' squared errors, and their share of the node's."""
+    tally, stakes = work.tally, work.sparse.stakes
+    n_rows, row_bits, shift = tally.n_rows, tally.row_bits, tally.row_bits if tally.n_layers == 1 else 0
+    for position in range(0, n_rows, WIDTH):
+        store(stakes, position, splat(0.0 if work.limits.criterion == SQUARED else np.inf))
+    squared_means, error = 0.0, 0.0
+    for channel in range(tally.n_layers > 1, count_channels(tally)):
+        start, stop, amounts = channel_rows(tally, channel)
+        mean = (tally.totals[channel] >> shift) / tally.weight
+        squared_means += mean * mean
+        for position in range(start, stop):
+            amount = float(amounts[position] >> shift)
+            term = amount * (amount / (tally.amounts[0, position] >> row_bits) - 2 * mean)
+            stakes[position], error = stakes[position] + term, error + term
+    # The means count once for a row's own error and once for the node's, with a margin for rounding.
+    stake_a_unit = error / tally.weight + squared_means * (2 + 2.0**-20)
+    for position in range(n_rows):
+        stakes[position] += (tally.amounts[0, position] >> row_bits) * stake_a_unit
+
+
+@inline
+def skip_hopeless(work: Work, draw: int, n_wanted: int) -> int:
+    """The next draw of a surveyed node whose column might beat the best split so far."""
+    promises, mark, to_beat = work.sparse.promises, float(work.sparse.first_mark), work.split.merit
+    while draw < n_wanted:
+        column = work.tree.columns[draw]
+        if (promises[column, 0] == mark) & (promises[column, 1] > to_beat):
+            break
+        draw += 1
+    return draw
 
 
 @kernel
 def spread_sparse(work: Work) -> None:
     """Give every row of the tally its key."""
-    keys, pairs = work.tally.keys[work.tally.key_start :], work.pairs
-    _find_nonzeros(work, work.tally)
-    for position in range(0, work.tally.n_rows, WIDTH):
+    tally, keys = work.tally, work.tally.keys[work.tally.key_start :]
+    n_found = _find_stored(work, tally)
+    for position in range(0, tally.n_rows, WIDTH):
         store(keys, position, splat(0.0))
-    for index in range(pairs.count):
-        keys[pairs.numbers[index]] = pairs.keys[index]
+    for index in range(n_found):
+        position, key = _found(work, index)
+        keys[position] = key
 
 
 @kernel
 def lump_sparse(work: Work) -> None:
     """Fill `work.nonzeros`, unless the column is all zeros here."""
-    _find_nonzeros(work, work.nonzeros)
-    if work.pairs.count:
-        _lump_zeros(work, work.nonzeros)
+    n_found = _find_stored(work, work.nonzeros)
+    if n_found:
+        _lump_zeros(work, work.nonzeros, n_found)
 
 
 @inline
-def _find_nonzeros(work: Work, read: Tally) -> None:
-    """List their values and positions, by looking up each row or by walking the column, whichever is less."""
-    source, pairs, rows, n_rows = work.source, work.pairs, work.rows, work.tally.n_rows
-    start, stop = source.sparse_starts[work.column], source.sparse_starts[work.column + 1]
+def _found(work: Work, index: int) -> tuple[int, float]:
+    sparse, find = work.sparse, work.sparse.finds[index]
+    return find >> _PLACE_BITS, sparse.keys[sparse.starts[work.column] + (find & (2**_PLACE_BITS - 1))]
+
+
+@inline
+def _find_stored(work: Work, read: Tally) -> int:
+    """List the node's stored values, by looking up each row or by walking the column, whichever is less."""
+    sparse, n_rows = work.sparse, work.tally.n_rows
+    start, stop = sparse.starts[work.column], sparse.starts[work.column + 1]
     count = 0
-    if 2 * n_rows * bit_length(stop - start) < stop - start:
+    if 4 * n_rows * bit_length(stop - start) < stop - start:
         for position in range(n_rows):
-            value = sparse_cell(source, rows[position], work.column)
-            pairs.keys[count], pairs.numbers[count] = value, position
-            count += value != 0
+            stored = _nearest_stored(sparse, work.rows[position], work.column)
+            sparse.finds[count] = position << _PLACE_BITS | stored - start
+            count += sparse.rows[stored] == work.rows[position]
     else:
-        if work.positions_node != work.node:
-            work.positions_node = work.node
-            for position in range(n_rows):
-                work.positions[rows[position]] = position
-        for stored in range(start, stop):
-            row, value = source.sparse_rows[stored], source.sparse_values[stored]
-            # A row outside the node has the position that it had in some other node.
-            position = min(work.positions[row], n_rows - 1)
-            pairs.keys[count], pairs.numbers[count] = value, position
-            count += (rows[position] == row) & (value != 0)
-    pairs.count = count
+        marks = locate_floats(sparse.marks)
+        for stored in range(start, stop, WIDTH):
+            positions = gather(sparse.rows, stored, marks) - sparse.first_mark
+            finds = to_int(positions) << _PLACE_BITS | counting_from(stored - start)
+            count += store_chosen(
+                sparse.finds, count, finds, (positions >= 0) & (counting_from(stored) < stop)
+            )
     low, high = (0.0, 0.0) if count < n_rows else (np.inf, -np.inf)
     has_missing = False
     for index in range(count):
-        value = pairs.keys[index]
-        low, high, has_missing = minimum(low, value), maximum(high, value), has_missing | (value != value)
+        key = _found(work, index)[1]
+        low, high, has_missing = minimum(low, key), maximum(high, key), has_missing | (key != key)
     read.lowest_key, read.highest_key, read.has_missing = low, high, has_missing
+    return count
 
 
 @inline
-def _lump_zeros(work: Work, lumped: Tally) -> None:
-    """Copy the nonzero rows run by run, each run ending in one row that holds the rest of its sums."""
-    tally, pairs = work.tally, work.pairs
-    n_nonzeros, pairs.count = pairs.count, 0
-    for index in range(n_nonzeros):
-        position = pairs.numbers[index]
-        tally.keys[position] = pairs.keys[index]
-        add_pair(pairs, position, position)
-    if tally.n_runs > 1:
-        sort_pairs(pairs)
-    index, size = 0, 0
+def _lump_zeros(work: Work, lumped: Tally, n_found: int) -> None:
+    """Copy the rows found run by run, each run ending in one row that holds the rest of its sums."""
+    tally, runs, ends = work.tally, work.sparse.runs, work.sparse.run_ends
     for run in range(tally.n_runs):
-        first = index
-        while index < n_nonzeros and pairs.numbers[index] < tally.run_starts[run + 1]:
-            lumped.keys[size + index - first] = tally.keys[pairs.numbers[index]]
-            index += 1
-        for layer in range(tally.n_layers):
-            rest = tally.totals[run + layer]
-            for offset in range(index - first):
-                amount = lumped.amounts[layer, size + offset] = tally.amounts[
-                    layer, pairs.numbers[first + offset]
-                ]
-                rest -= amount
-            lumped.amounts[layer, size + index - first] = rest
-        size += index - first
-        lumped.keys[size] = 0.0
-        size += index - first < tally.run_starts[run + 1] - tally.run_starts[run]
+        ends[run] = 0
+    for index in range(n_found):
+        ends[runs[_found(work, index)[0]]] += 1
+    size = 0
+    for run in range(tally.n_runs):
+        n_copied, ends[run] = ends[run], size
+        size += n_copied + (n_copied < tally.run_starts[run + 1] - tally.run_starts[run])
         lumped.run_starts[run + 1] = size
+    for index in range(n_found):
+        position, key = _found(work, index)
+        place = ends[runs[position]]
+        ends[runs[position]], lumped.keys[place] = place + 1, key
+        for layer in range(tally.n_layers):
+            lumped.amounts[layer, place] = tally.amounts[layer, position]
+    for run in range(tally.n_runs):
+        if ends[run] < lumped.run_starts[run + 1]:
+            lumped.keys[ends[run]] = 0.0
+            for layer in range(tally.n_layers):
+                rest = tally.totals[run + layer]
+                for place in range(lumped.run_starts[run], ends[run]):
+                    rest -= lumped.amounts[layer, place]
+                lumped.amounts[layer, ends[run]] = rest
     store(lumped.keys, size, splat(lumped.keys[0]))
     lumped.n_rows, lumped.n_runs = size, tally.n_runs

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from weald.grow.deep.categories import NO_CREDIBILITY
-from weald.grow.deep.cuts import propose_best_cuts, propose_random_cut
+from weald.grow.deep.cuts import count_bucket_bits, propose_best_cuts, propose_random_cut
 from weald.grow.deep.gains import FORBIDDEN, TIE, score_candidates
 from weald.grow.deep.keys import gather_keys, read_keys, varies
 from weald.grow.deep.rows import KEYS_NOT_KEPT, count_columns_by_row, propose_by_row
+from weald.grow.deep.sparse import skip_hopeless
 from weald.grow.deep.state import SQUARED, STEPS_BETWEEN_PAUSES, Work
 from weald.grow.deep.tally import tally_node
 from weald.model.nodes import CATEGORY, FLAG_BITS, MISSING_LEFT
@@ -42,14 +43,16 @@ def split_node(work: Work) -> None:
     node = tree.nodes[work.node]
     if not tally_node(work, tree.samples[node["start"] :], node["stop"] - node["start"]):
         return
-    work.node_seed = random_bits(tree.seed, work.node)
+    work.node_seed, work.bucket_bits = random_bits(tree.seed, work.node), count_bucket_bits(work)
+    if work.source.is_sparse:
+        run(work.enter_sparse, work)
     _search(work, node["start"], node["stop"])
     if split.gain < 0:
         return
     gain = split.gain / work.weight_scale / work.target_scale
     if limits.criterion == SQUARED:
         gain /= work.target_scale
-    node["gain"] = gain * limits.impurity_scale / tree.weight
+    node["gain"] = gain * limits.gain_scale / tree.weight
     if node["gain"] >= limits.min_impurity_decrease * (1 - TIE):
         _apply_split(work, node)
 
@@ -98,6 +101,10 @@ def _propose_batch(work: Work, draw: int, n_wanted: int, start: int, stop: int) 
     first_key = key_start = where(work.split.key_start < half, half, 0)
     most_keys = 1 if stop - start == 2 else BATCH_KEYS
     while draw < n_wanted and candidates.count < BATCH and key_start - first_key < most_keys:
+        if work.is_surveyed:
+            draw = skip_hopeless(work, draw, n_wanted)
+            if draw == n_wanted:
+                break
         width = count_columns_by_row(work, draw, n_wanted)
         if width:
             if propose_by_row(work, draw, width):
@@ -119,7 +126,7 @@ def _propose_batch(work: Work, draw: int, n_wanted: int, start: int, stop: int) 
             propose_random_cut(work, tally, work.tree.luck[draw - 1])
         else:
             propose_best_cuts(work, tally)
-        key_start += (stop - start + WIDTH - 1) & -WIDTH
+        key_start += (tally.n_rows + WIDTH - 1) & -WIDTH
         if is_apart:
             candidates.direction = limits.directions[column] if len(limits.directions) else 0
             break
@@ -130,7 +137,7 @@ def _propose_batch(work: Work, draw: int, n_wanted: int, start: int, stop: int) 
 def _apply_split(work: Work, node: np.void) -> None:
     split, tally = work.split, work.tally
     work.column, tally.key_start = split.tag >> FLAG_BITS, split.key_start
-    if len(work.source.sparse_starts):
+    if work.source.is_sparse:
         run(work.spread_sparse, work)
     elif split.key_start == KEYS_NOT_KEPT:
         tally.key_start = 0

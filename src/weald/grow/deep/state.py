@@ -42,6 +42,7 @@ class Limits(Struct):
 
     criterion: int
     impurity_scale: float
+    gain_scale: float
     random_cuts: bool
     max_features: int
     max_depth: int
@@ -75,9 +76,30 @@ class Source(Struct):
     are_all_plain: bool
     has_integer_keys: bool
     n_levels: Ints
-    sparse_starts: Ints = EMPTY
-    sparse_rows: Ints = EMPTY
-    sparse_values: Floats = EMPTY
+    is_sparse: bool
+
+
+class Sparse(Struct):
+    """A sparse table column by column, its pattern row by row, and scratch for reading it."""
+
+    starts: Ints
+    rows: Int32s
+    """Followed by a spare lane's worth."""
+    values: Floats
+    keys: Floats
+    row_starts: Ints = EMPTY
+    row_columns: Ints = EMPTY
+    max_rows_surveyed: int = 0
+    marks: Floats
+    """For each row of the node, `first_mark` plus its position. Every other row has a lower mark."""
+    first_mark: int = 0
+    next_mark: int = 1
+    runs: Int32s
+    run_ends: Ints
+    finds: Ints
+    stakes: Floats = EMPTY
+    promises: FloatMatrix = EMPTY
+    """For each column, the `first_mark` of the last survey that met it, and the most that it could gain then."""
 
 
 class Goal(Struct):
@@ -86,6 +108,8 @@ class Goal(Struct):
     n_slots: int
     labels: Int32s = EMPTY
     numbers: Columns = EMPTY
+    tallied: Columns = EMPTY
+    """Those of the numbers that splits are scored by."""
     weights: Floats = EMPTY
     """If given, these replace the rows' counts in the bag."""
 
@@ -141,6 +165,7 @@ class Candidates(Struct):
     left_weights: Ints
     gains: Floats
     slots: Int32s
+    slots_in_use: IntMatrix
     histograms: IntMatrix
     count: int = 0
     direction: int = 0
@@ -227,11 +252,15 @@ class Medians(Struct):
     targets: FloatMatrix
     """Each output's targets in order, and the place there of each of the node's rows."""
     places: IntMatrix
+    weights: IntMatrix
+    amounts: IntMatrix
+    """Heaps of sums over the places, whose last level begins at `first_leaf`."""
     order: Ints
-    sums: IntMatrix
-    """A Fenwick tree over the places, of weights and amounts."""
-    losses: FloatMatrix
-    medians: FloatMatrix
+    joiners: Ints
+    losses: Floats
+    """For each size of the left side, how many rows it has beyond the next smaller one, and the cut's loss."""
+    first_leaf: int = 0
+    whole_loss: float = 0.0
     node: int = -1
 
 
@@ -251,9 +280,9 @@ class Work(Struct):
     writer: Writer
     levels: Levels = EMPTY
     medians: Medians = EMPTY
+    sparse: Sparse = EMPTY
     nonzeros: Tally = EMPTY
     """A sparse column's view of the tally: its stored rows, and one row a run for all the zeros."""
-    positions: Int32s = EMPTY
     row_leaves: Int32s = EMPTY
     """If given, receives the leaf of each row in the last tree's bag."""
 
@@ -272,12 +301,14 @@ class Work(Struct):
     weight_scale: float = 0.0
     target_scale: float = 0.0
     column: int = 0
-    positions_node: int = 0
+    bucket_bits: int = 0
+    is_surveyed: bool = False
 
     plant: int = 0
     split_node: int = 0
     write_tree: int = 0
     summarise: int = 0
+    enter_sparse: int = 0
     lump_sparse: int = 0
     spread_sparse: int = 0
     order_levels: int = 0

@@ -116,7 +116,7 @@ def _scale_targets(work: Work) -> bool:
     is_logarithmic = work.limits.criterion == ENTROPY or work.limits.criterion == POISSON
     reach, differ = 0.0, False
     for output in range(tally.n_layers - 1):
-        column, layer = locate(work.goal.numbers, output), tally.amounts[1 + output]
+        column, layer = locate(work.goal.tallied, output), tally.amounts[1 + output]
         lows, highs = splat(np.inf), splat(-np.inf)
         for position in range(0, n_rows, WIDTH):
             target = gather(rows, position, column)
