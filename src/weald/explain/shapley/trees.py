@@ -37,6 +37,7 @@ def explain_trees(
     """Values as rows by columns by slots, and each slot's base. Slots before `first_slot` are left to the caller."""
     values, base = np.empty((table.n_rows, table.n_columns, trees.n_slots)), trees.baseline.copy()
     is_kept = background is None and len(trees.arrays.nodes) <= _MOST_NODES_TO_KEEP_SCRATCH
+    is_kept = is_kept and trees.derived(_depth) <= 100  # The scratch grows with the square of the depth.
     idle: list[Any] = trees.derived(lambda _: [], "idle quadratures") if is_kept else []
     leaf_weights = trees.derived(_leaf_weights) if is_kept else _leaf_weights(trees)
     others = () if background is None else (_as_blocks(background), background.n_rows)
