@@ -26,6 +26,7 @@ _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MOMENTS: dict[str, Any] = {"datetime": datetime, "date": date, "time": time}
 # Smaller arrays are copied out of the file's buffer, so that keeping one does not keep the whole file.
 _BYTES_WORTH_SHARING = 4096
+_MOST_BYTES_FOR_A_CHARACTER = 256
 
 
 class ValueWriter:
@@ -147,6 +148,20 @@ def _is_plain(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "OUSMm" or dtype == NODE or dtype.newbyteorder("<") in DTYPES.values()
 
 
+def _array_of_items(items: list[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Text that its dtype would pad out of all proportion to the file stays Python's, with the same values."""
+    array = np.fromiter(items, object)
+    if dtype.kind == "O":
+        return array
+    kind = str if dtype.kind == "U" else bytes
+    require(all(type(item) is kind for item in items), "an array of text holds something else")
+    lengths = list(map(len, items))
+    require(max(lengths, default=0) * dtype.alignment <= dtype.itemsize, "a text is too long for its array")
+    # In the file, an item also has quotes and a comma.
+    is_modest = dtype.itemsize * len(items) <= _MOST_BYTES_FOR_A_CHARACTER * (sum(lengths) + 3 * len(items))
+    return array.astype(dtype) if is_modest else array
+
+
 class ValueReader:
     """`objects` holds those read so far, and a value can refer to no other."""
 
@@ -183,7 +198,7 @@ class ValueReader:
             case "times", [str(dtype), np.ndarray(dtype=np.int64) as ticks] if _TIME_DTYPE.fullmatch(dtype):
                 return ticks.view(dtype)
             case "items", [str(dtype), list(shape), list(items)] if _ITEM_DTYPE.fullmatch(dtype):
-                return np.fromiter(items, object).astype(dtype).reshape(shape)
+                return _array_of_items(items, np.dtype(dtype)).reshape(shape)
             case "masked", [np.ndarray() as data, np.ndarray() as mask]:
                 return np.ma.MaskedArray(data, mask)
             case "float", "nan" | "inf" | "-inf":
