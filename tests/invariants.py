@@ -4,8 +4,8 @@ import pickle
 
 import numpy as np
 import pandas as pd
-from model_zoo import METHODS, assert_same_answers
-from numpy.testing import assert_allclose
+from model_zoo import METHODS, answers, assert_same_answers
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from tree_oracle import assert_same_model
@@ -13,6 +13,7 @@ from tree_oracle import assert_same_model
 import weald
 from weald.data.keys import EXACT_ROWS
 from weald.model.check import check_trees
+from weald.model.nodes import LEAF
 
 
 def check_everything(draw, model, problem, folder):
@@ -68,21 +69,34 @@ def check_answers(draw, model, problem, noise=0):
 
 
 def check_refit(draw, model, problem):
-    """Neither the threads nor the container change the model. Large sparse tables are cut in their own way."""
+    """Neither the threads nor the container change the model."""
     again = clone(model)
     if "n_jobs" in again.get_params():
         again.set_params(n_jobs=draw.one_of(2, 3, 8))
-    if len(problem.X) <= EXACT_ROWS:
-        table = relaid(draw, problem.X, may_be_sparse=not problem.categories)
-    else:
-        table = (
-            sparse.coo_array(problem.X) if problem.is_sparse else relaid(draw, problem.X, may_be_sparse=False)
-        )
-    print("again on", type(table), np.asarray(table[:1] if not sparse.issparse(table) else table.data).dtype)
+    is_sparse = problem.is_sparse != (draw.chance(0.4) and sparse_equals_dense(model, problem))
+    table = sparse.coo_array(problem.X) if is_sparse else relaid(draw, problem.X, may_be_sparse=False)
+    print("again on", type(table), np.asarray(table.data if is_sparse else table).dtype)
     problem.fit(again, table)
-    if hasattr(model, "model_"):
-        assert_same_model(again, model)
-    assert_same_answers(model, again, problem.new_X)
+    if is_sparse == problem.is_sparse:
+        if hasattr(model, "model_"):
+            assert_same_model(again, model)
+        assert_same_answers(model, again, problem.new_X)
+        return
+    # A leaf adds up its rows in another order.
+    ours, theirs = model.model_.arrays.nodes, again.model_.arrays.nodes
+    assert_array_equal(ours[ours["tag"] & LEAF == 0], theirs[theirs["tag"] & LEAF == 0])
+    found = answers(again, problem.new_X)
+    for name, expected in answers(model, problem.new_X).items():
+        if name != "importances" and not (name == "predict" and is_classifier(model)):
+            assert_allclose(found[name], expected, atol=1e-12 * np.abs(expected).max())
+
+
+def sparse_equals_dense(model, problem):
+    """Large sparse tables are cut in their own way, and a histogram tree never draws a column that stores nothing."""
+    draws = hasattr(model, "max_features_per_tree") and (
+        min(model.max_features, model.max_features_per_tree) < 1 or model.splitter == "random"
+    )
+    return hasattr(model, "model_") and len(problem.X) <= EXACT_ROWS and not problem.categories and not draws
 
 
 def check_directions(draw, model, problem, score):

@@ -115,6 +115,7 @@ def random_problem(draw, *, labels, shapes=None, outputs=(1,), classes=(1, 2, 2,
     X += 0.0  # No negative zero, which a sparse matrix would drop.
 
     n_outputs, n_classes = draw.one_of(*outputs), draw.one_of(*classes) if labels else 0
+    n_classes = min(n_classes, 1_000_000 // (n_rows * n_outputs))
     y = np.column_stack([_target(draw, X[:n_rows], n_classes) for _ in range(n_outputs)])
     weighing = draw.one_of(*choices.get("weights", ["none", "none", *WEIGHTS]))
     weights = WEIGHTS[weighing](draw, n_rows)

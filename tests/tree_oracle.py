@@ -57,8 +57,14 @@ def rows_by_node(tree, X, rows=None):
 
 
 def assert_same_model(first, second):
-    for ours, theirs in zip(first.model_.arrays, second.model_.arrays, strict=True):
-        assert ours.tobytes() == theirs.tobytes()
+    for name, ours in first.model_.arrays._asdict().items():
+        theirs = getattr(second.model_.arrays, name)
+        assert ours.tobytes() == theirs.tobytes(), f"{name} differ: {_first_difference(ours, theirs)}"
+
+
+def _first_difference(ours, theirs):
+    pairs = enumerate(zip(map(repr, ours.tolist()), map(repr, theirs.tolist()), strict=False))
+    return next(((place, *pair) for place, pair in pairs if pair[0] != pair[1]), "in length or type")
 
 
 def visits(tree, X):
