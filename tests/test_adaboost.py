@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import sklearn.ensemble
 import sklearn.tree
+from contract import excused_if
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits, load_iris, make_classification, make_friedman1
@@ -33,13 +34,6 @@ def labelled(n_rows, n_classes):
     return X.astype(np.float32), y
 
 
-def excused(estimator):
-    if isinstance(estimator, weald.AdaBoostClassifier):
-        return {}
-    reason = "scikit-learn excuses its own class too: repeating a row changes the bootstraps."
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
-
-
 @parametrize_with_checks(
     [
         weald.AdaBoostClassifier(n_estimators=5),
@@ -47,7 +41,7 @@ def excused(estimator):
         weald.AdaBoostClassifier(LogisticRegression(C=1e3), n_estimators=2),
         weald.AdaBoostRegressor(n_estimators=5),
     ],
-    expected_failed_checks=excused,
+    expected_failed_checks=excused_if(lambda each: isinstance(each, weald.AdaBoostRegressor)),
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

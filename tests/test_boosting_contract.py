@@ -1,12 +1,12 @@
 """Both forms of boosting stand in for scikit-learn's classes, and withstand hard inputs."""
 
 import inspect
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import sklearn.ensemble
+from contract import HARD_PAIRS, column
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_diabetes, load_iris
@@ -18,7 +18,6 @@ import weald
 
 NAMES = [f"{form}GradientBoosting{task}" for form in ("Hist", "") for task in ("Classifier", "Regressor")]
 IRIS, SPECIES = load_iris(return_X_y=True)
-LARGEST = sys.float_info.max
 
 
 def small(name, library=weald, **settings):
@@ -59,22 +58,7 @@ def form(request):
     return lambda task="Classifier", **settings: small(f"{request.param}GradientBoosting{task}", **settings)
 
 
-def column(*values):
-    return np.array(values)[:, None]
-
-
-@pytest.mark.parametrize(
-    "pair",
-    [
-        (0, 1e-7),
-        (20180130, 20180131),
-        (1.0, np.nextafter(1, 2)),
-        (0, 5e-324),
-        (-LARGEST, LARGEST),
-        (-np.inf, np.inf),
-    ],
-    ids=str,
-)
+@pytest.mark.parametrize("pair", HARD_PAIRS, ids=str)
 @pytest.mark.parametrize("n_copies", [1, 4_500])
 def test_any_two_numbers_are_parted(form, pair, n_copies):
     model = form().fit(np.tile(column(*pair), (n_copies, 1)), [0, 1] * n_copies)

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import sklearn.ensemble
+from contract import excused_if
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, clone
@@ -31,14 +32,6 @@ def small(name, library=weald):
     return getattr(library, name)(members, **({"cv": 3} if name.startswith("Stacking") else {}))
 
 
-def excused(estimator):
-    """scikit-learn excuses its own bagging from these too."""
-    if not type(estimator).__name__.startswith(("Bagging", "Bootstrap")):
-        return {}
-    reason = "Random draws follow the rows, so a weight equals repeating its row only in distribution."
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
-
-
 @parametrize_with_checks(
     [
         *map(small, [*NAMES, "BootstrapStackingClassifier", "BootstrapStackingRegressor"]),
@@ -47,7 +40,7 @@ def excused(estimator):
         weald.BaggingRegressor(Ridge(), 3, random_state=0),
         small("VotingClassifier").set_params(voting="soft", weights="greedy", cv=2),
     ],
-    expected_failed_checks=excused,
+    expected_failed_checks=excused_if(lambda each: type(each).__name__.startswith(("Bagging", "Bootstrap"))),
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -1,9 +1,8 @@
 """Inputs that have broken tree libraries, given to trees and forests."""
 
-import sys
-
 import numpy as np
 import pytest
+from contract import HARD_PAIRS, LARGEST, column
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_diabetes, load_iris
@@ -12,7 +11,6 @@ from tree_oracle import assert_same_model
 import weald
 
 IRIS, SPECIES = load_iris(return_X_y=True)
-LARGEST = sys.float_info.max
 CLASSIFIERS = {
     "tree": lambda: weald.DecisionTreeClassifier(random_state=0),
     "random tree": lambda: weald.ExtraTreeClassifier(random_state=0),
@@ -26,25 +24,7 @@ def classifier(request):
     return CLASSIFIERS[request.param]
 
 
-def column(*values):
-    return np.array(values)[:, None]
-
-
-@pytest.mark.parametrize(
-    "pair",
-    [
-        (0, 1e-7),
-        (20180130, 20180131),
-        (1.0, np.nextafter(1, 2)),
-        (0, 5e-324),
-        (np.nextafter(LARGEST, 0), LARGEST),
-        (-LARGEST, LARGEST),
-        (LARGEST, np.inf),
-        (-np.inf, 3),
-        (-np.inf, np.inf),
-    ],
-    ids=str,
-)
+@pytest.mark.parametrize("pair", HARD_PAIRS, ids=str)
 @pytest.mark.parametrize("n_copies", [1, 3000])
 def test_any_two_numbers_are_parted_by_a_finite_threshold(classifier, pair, n_copies):
     model = classifier().fit(np.tile(column(*pair), (n_copies, 1)), [0, 1] * n_copies)

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from contract import excused_if
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
@@ -36,15 +37,9 @@ def by_definition(forest, X, lessons, levels=LEVELS):
     return np.column_stack([targets[order][(reached > max(q - 1e-12, 0)).argmax(axis=1)] for q in levels])
 
 
-def excused(estimator):
-    reason = "Random draws follow the rows, so a weight equals repeating its row only in distribution."
-    checks = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
-    return checks if estimator.bootstrap else {}
-
-
 @parametrize_with_checks(
     [RandomForestQuantileRegressor(5), ExtraTreesQuantileRegressor(5, bootstrap=False, min_samples_leaf=1)],
-    expected_failed_checks=excused,
+    expected_failed_checks=excused_if(lambda each: each.bootstrap),
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

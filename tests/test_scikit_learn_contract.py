@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import sklearn.ensemble
 import sklearn.tree
+from contract import excused_if
 from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV
@@ -30,15 +31,10 @@ def their_module(name):
     return sklearn.tree if name in TREES else sklearn.ensemble
 
 
-def excused(estimator):
-    """scikit-learn excuses its own classes from these too."""
-    if not type(estimator).__name__.startswith(("Random", "Isolation")):
-        return {}
-    reason = "Random draws follow the rows, so a weight equals repeating its row only in distribution."
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
-
-
-@parametrize_with_checks([small(name) for name in NAMES], expected_failed_checks=excused)
+@parametrize_with_checks(
+    [small(name) for name in NAMES],
+    expected_failed_checks=excused_if(lambda each: type(each).__name__.startswith(("Random", "Isolation"))),
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
