@@ -16,6 +16,10 @@ Cells = Any  # A NumPy array, a sparse matrix, or a pandas, Polars or Arrow tabl
 Factors = tuple[Any, NDArray[np.integer]]
 NUMBER_KINDS = "biuf"
 CHEAP_TO_COPY = 2**21  # Cells.
+# Copying so many cells takes about as long as asking a frame for a column.
+_ROWS_WORTH_A_COLUMN = 2**11
+# Polars joins any of these in a type that loses nothing more than float64 would.
+_PLAIN_POLARS_TYPES = {"Float32", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32"}
 
 
 def unwrap(data: Any) -> tuple[Cells, list[Any] | None]:
@@ -84,19 +88,27 @@ def _is_arrow(column: Column) -> bool:
 
 
 def as_matrix(cells: Cells) -> Any:
-    """The cells as one matrix of numbers, dense or sparse, if they are stored as one. Otherwise None."""
+    """The cells as one matrix of numbers, if they are stored as one or are quickest read so. Otherwise None."""
+    if isinstance(cells, np.ndarray) or sparse.issparse(cells):
+        return cells if cells.dtype.kind in NUMBER_KINDS else None
+    is_short = cells.shape[0] <= _ROWS_WORTH_A_COLUMN
+    if libraries.is_polars_dataframe(cells):
+        is_plain = is_short and _PLAIN_POLARS_TYPES.issuperset(map(str, set(cells.dtypes)))
+        return cells.to_numpy() if is_plain else None
     if not libraries.is_pandas_dataframe(cells):
-        is_matrix = isinstance(cells, np.ndarray) or sparse.issparse(cells)
-        return cells if is_matrix and cells.dtype.kind in NUMBER_KINDS else None
+        return None
     dtypes = set(cells.dtypes)
     if any(dtype.kind not in NUMBER_KINDS for dtype in dtypes):
         return None
     if all(getattr(dtype, "fill_value", None) in {0} for dtype in dtypes):
         return cells.sparse.to_coo()
-    if len(dtypes) > 1 or not isinstance(dtypes.pop(), np.dtype):
+    if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return None
+    if len(dtypes) > 1:
+        return cells.to_numpy(np.float64) if is_short else None
     # pandas copies columns that it stores apart, and one row shows whether it does.
-    if cells.size <= CHEAP_TO_COPY or np.may_share_memory(cells[:1].to_numpy(), cells[:1].to_numpy()):
+    is_cheap = is_short or cells.size <= CHEAP_TO_COPY
+    if is_cheap or np.may_share_memory(cells[:1].to_numpy(), cells[:1].to_numpy()):
         return cells.to_numpy()
     return None
 

@@ -76,6 +76,10 @@ class Schema:
 
     def unnamed(self) -> Schema:
         """The same columns, taken by position from arrays and frames alike, without a warning."""
+        return self._unnamed if self.checks_names else self
+
+    @cached_property
+    def _unnamed(self) -> Schema:
         return replace(self, column_names=None, checks_names=False)
 
     def is_ready(self, X: Any) -> bool:

@@ -102,6 +102,8 @@ def draw_seeds(random_state: Any, n_members: int) -> Ints:
 
 def threads_for(n_jobs: int | None) -> int:
     """The threads that an estimator may use: those it asks for, within its ensemble's budget."""
+    if n_jobs is not None and not isinstance(n_jobs, Integral):
+        raise ValueError(f"n_jobs must be a whole number of threads or None, but it is {n_jobs!r}.")
     wanted = count_threads(n_jobs)
     return min(wanted, thread_budget.get() or wanted)
 

@@ -131,7 +131,7 @@ def tree_members(
 
     def member(index: int) -> SingleTree:
         tree = model.part(index, index + 1)
-        if subsets is None:
+        if subsets is None or np.array_equal(subsets[index], np.arange(schema.n_columns)):
             return template._as_member(tree, schema, seeds[index], classes)
         columns = subsets[index]
         return template._as_member(tree.on_columns(columns), schema.select(columns), seeds[index], classes)

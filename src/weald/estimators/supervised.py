@@ -25,6 +25,7 @@ from weald.estimators.growth import SplitSearch, count_present, read_directions
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.scored import ClassifierMixin, RegressorMixin
 from weald.grow.deep.grower import Rules, Target
+from weald.model.links import likeliest
 from weald.model.statistics import column_importances
 from weald.runtime.arrays import FloatMatrix, Floats
 
@@ -156,7 +157,7 @@ class Classifier(ClassifierMixin, Supervised):
 
     def _labels(self, scores: FloatMatrix) -> NDArray[Any]:
         if not isinstance(self.classes_, list):
-            return self.classes_[scores.argmax(axis=1)]
+            return self.classes_[likeliest(scores)]
         labels = [
             classes[codes] for classes, codes in zip(self.classes_, self._likeliest(scores).T, strict=True)
         ]

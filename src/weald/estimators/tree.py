@@ -91,7 +91,8 @@ class SingleTree(Supervised):
 
     def _as_member(self, tree: Trees, schema: Schema, seed: int, classes: Any = None) -> Self:
         """A copy of this unfitted estimator that holds one tree of an ensemble."""
-        member = type(self)(**{**self.get_params(), "random_state": int(seed)})
+        member = object.__new__(type(self))
+        vars(member).update(vars(self), random_state=int(seed))
         member.model_, member.schema_ = tree, schema.unnamed()
         member.max_features_ = count_features(self.max_features, schema.n_columns)
         if classes is not None:

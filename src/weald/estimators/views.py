@@ -65,11 +65,14 @@ class TreeView:
 
     def __init__(self, tree: Trees, schema: Schema) -> None:
         self._tree, self._schema, self._nodes = tree, schema.unnamed(), tree.arrays.nodes
-        self._is_leaf = self._nodes["tag"] & LEAF != 0
         self.node_count = self.capacity = len(self._nodes)
         self.n_leaves = (self.node_count + 1) // 2
         self.n_features, self.n_outputs = tree.n_columns, len(tree.output_widths)
-        self.n_classes, self.max_n_classes = np.array(tree.output_widths), max(tree.output_widths)
+        self.max_n_classes = max(tree.output_widths)
+
+    @cached_property
+    def n_classes(self) -> Ints:
+        return np.array(self._tree.output_widths)
 
     @cached_property
     def children_left(self) -> Ints:
@@ -113,6 +116,8 @@ class TreeView:
     @cached_property
     def value(self) -> NDArray[np.float64]:
         """Nodes by outputs by classes."""
+        if self.n_outputs == 1:
+            return self._statistics.values[:, None]
         value = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
         value[:, np.arange(self.max_n_classes) < self.n_classes[:, None]] = self._statistics.values
         return _read_only(value)
@@ -152,6 +157,10 @@ class TreeView:
     @cached_property
     def _statistics(self) -> NodeStatistics:
         return NodeStatistics(*map(_read_only, node_statistics(self._tree)))
+
+    @cached_property
+    def _is_leaf(self) -> NDArray[np.bool_]:
+        return self._nodes["tag"] & LEAF != 0
 
     def _at_splits(self, values: NDArray[Any], at_leaves: int) -> NDArray[Any]:
         return _read_only(np.where(self._is_leaf, at_leaves, values))

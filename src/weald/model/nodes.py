@@ -38,15 +38,14 @@ _NO_LEVEL = 2.0**40
 
 
 @inline
-def number_goes_right(split: np.void, value: Lanes) -> Lanes:
-    """For one value, or for lanes of them."""
-    return (value > split["number"]) | ((value != value) & (split["tag"] & MISSING_LEFT == 0))
+def number_goes_right(value: Lanes, threshold: Lanes, tag: Lanes) -> Lanes:
+    """For one value or split, or for lanes of them."""
+    return (value > threshold) | ((value != value) & (tag & MISSING_LEFT == 0))
 
 
 @inline
-def category_goes_right(split: np.void, sets: ReadOnly[Words], code: float) -> bool:
-    """`sets` begin with those of the split's own tree."""
-    return set_contains(sets, int(split["number"]), code) == (split["tag"] & MISSING_LEFT != 0)
+def category_goes_right(code: float, sets: ReadOnly[Words], start: int, tag: int) -> bool:
+    return set_contains(sets, start, code) == (tag & MISSING_LEFT != 0)
 
 
 @inline

@@ -97,13 +97,15 @@ class Trees:
 
     def part(self, first: int, last: int) -> Trees:
         """The trees from `first` up to `last`, sharing this model's memory."""
-        bounds: Any = zip(self.arrays, self.starts[first], self.starts[last], strict=True)
-        return replace(
-            self,
-            arrays=TreeArrays(*(array[start:stop] for array, start, stop in bounds)),
-            starts=self.starts[first : last + 1] - self.starts[first],
-            tree_weights=self.tree_weights[first:last],
-        )
+        starts = self.starts[first : last + 1]
+        bounds: Any = zip(self.arrays, starts[0].tolist(), self.starts[last].tolist(), strict=True)
+        own = {
+            "arrays": TreeArrays._make([array[start:stop] for array, start, stop in bounds]),
+            "starts": starts - starts[0],
+            "tree_weights": self.tree_weights[first:last],
+        }
+        # This is done for each of thousands of members, and `replace` would double its time.
+        return Trees(**vars(self) | own)
 
     def on_columns(self, columns: Ints) -> Trees:
         """The same trees for the table `X[:, columns]`, which must hold every column that they split on."""

@@ -59,6 +59,4 @@ def _slice(X: Any, start: int, stop: int) -> Any:
     # SciPy's own slicing trusts the indices, which have not been checked yet.
     starts = X.indptr[start : stop + 1]
     stored = slice(starts[0], starts[-1])
-    return sparse.csr_array(
-        (X.data[stored], X.indices[stored], starts - starts[0]), (len(starts) - 1, X.shape[1])
-    )
+    return type(X)((X.data[stored], X.indices[stored], starts - starts[0]), (len(starts) - 1, X.shape[1]))

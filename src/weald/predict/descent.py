@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from weald.model.nodes import CATEGORY, FLAG_BITS, LEAF, MISSING_LEFT, WIDE, Nodes, set_contains
+from weald.model.nodes import CATEGORY, FLAG_BITS, LEAF, WIDE, Nodes, category_goes_right, number_goes_right
 from weald.model.statistics import add_leaf
 from weald.model.trees import CATEGORY_SETS, ENTRY_SLOTS, NODES, Trees
 from weald.runtime.arrays import FloatMatrix, Floats, Int32s, IntMatrix, Ints, ReadOnly, Words
@@ -19,7 +19,7 @@ from weald.runtime.kernel import inline, kernel
 from weald.runtime.lanes import WIDTH, bits, float_bits, load, splat, store, where
 from weald.runtime.masks import BLOCK, list_rows
 from weald.runtime.stack import flattened, on_stack
-from weald.runtime.struct import Struct, at_address
+from weald.runtime.struct import EMPTY, Struct, at_address
 
 _N_WALKERS = 256
 _LIST_LENGTH = _N_WALKERS + BLOCK
@@ -44,6 +44,8 @@ class Forest(Struct):
     baseline: Floats
     divisor: float
     votes: bool
+    column_places: Floats = EMPTY
+    """If rows hold only some of the table's columns, where each lies. Integers, in the floats that lanes fetch."""
 
     @classmethod
     def of(cls, model: Trees) -> Forest:
@@ -157,8 +159,9 @@ def _find_leaves(
             for index in range(_list_categories(words, n_walkers, at_categories)):
                 walker = at_categories[index]
                 start, word = set_starts[walker] + int(numbers[walker]), words[walker]
-                is_in_set = set_contains(forest.category_sets, start, cells[asked[walker]])
-                goes_right = is_in_set == (word >> 32 & MISSING_LEFT != 0)
+                goes_right = category_goes_right(
+                    cells[asked[walker]], forest.category_sets, start, word >> 32
+                )
                 places[walker] = roots[walker] + 2 * ((word & _LOW_HALF) + goes_right)
 
 
@@ -183,6 +186,9 @@ def _read_nodes(
         column = where(word & LEAF << 32 == 0, word >> 32 + FLAG_BITS & _COLUMN_MASK, 0)
         store(numbers, first, number)
         store(words, first, word)
+        if len(forest.column_places):
+            store(asked, first, column)
+            column = float_bits(fetch(forest.column_places, first, asked))
         store(asked, first, load(row_starts, first) + column)
 
 
@@ -203,9 +209,7 @@ def _step(
         at_leaves = 0
         for first in range(block, min(block + BLOCK, n_walkers), WIDTH):
             value, word = fetch(cells, first, asked), load(words, first)
-            goes_right = (value > load(numbers, first)) | (
-                (value != value) & (word & MISSING_LEFT << 32 == 0)
-            )
+            goes_right = number_goes_right(value, load(numbers, first), word >> 32)
             left = load(roots, first) + ((word & _LOW_HALF) << 1)
             is_leaf = word & LEAF << 32 != 0
             store(places, first, where(is_leaf, load(places, first), where(goes_right, left + 2, left)))

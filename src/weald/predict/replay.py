@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
 
 from weald.data.table import Table
 from weald.predict.descent import Forest
@@ -18,31 +21,48 @@ from weald.runtime.masks import look_up
 from weald.runtime.memory import aligned_empty
 from weald.runtime.pool import share_tasks
 from weald.runtime.stack import on_stack
+from weald.runtime.struct import at_address
 
 _ROWS = 256
 _RUN = 4 * WIDTH
 _STEPS, _BITMAPS, _OUTPUTS = range(3)
 # Rows times steps: about 50 microseconds' worth, and 5 milliseconds'.
 _WORK_WORTH_A_THREAD, _WORK_IN_A_TASK = 2**23, 2**29
+_LABELS_AT_ONCE, _FEWEST_TREES_AT_ONCE = 2**22, 16
+
+ByteMatrix = Annotated[NDArray[np.uint8], np.uint8, 2]
+_script_at = at_address(Script)
 
 
 def replay(script: Script, forest: Forest, table: Table, n_threads: int, scores: FloatMatrix) -> None:
     """Fill in the scores of a dense table."""
-    work = table.n_rows * (len(script.steps) + len(script.thresholds))
+    columns = table.columns
+
+    def score_rows(span: slice, channels: Bytes) -> None:
+        sums = aligned_empty(scores.shape[1] * _ROWS)
+        _replay(script, forest, columns, span.start, channels, sums, scores[span])
+
+    _share_rows(script, table.n_rows, n_threads, 1, score_rows)
+
+
+def _share_rows(
+    script: Script, n_rows: int, n_threads: int, share_of_trees: float, run: Callable[[slice, Bytes], None]
+) -> None:
+    """Call `run` on spans of whole blocks, each time with room for the channels."""
+    work = n_rows * (int(len(script.steps) * share_of_trees) + len(script.thresholds))
     n_threads = min(n_threads, work // _WORK_WORTH_A_THREAD + 1)
     n_tasks = n_threads * (work // (n_threads * _WORK_IN_A_TASK) + 1)
-    size, columns = -(-table.n_rows // (n_tasks * _ROWS)) * _ROWS, table.columns
+    size = -(-n_rows // (n_tasks * _ROWS)) * _ROWS
 
-    def replay_blocks(numbers: Iterable[int]) -> None:
+    def run_spans(numbers: Iterable[int]) -> None:
         channels = aligned_empty(script.n_channels * _ROWS, np.uint8)
-        sums = aligned_empty(scores.shape[1] * _ROWS)
-        for first in (number * size for number in numbers):
-            _replay(script, forest, columns, first, channels, sums, scores[first : first + size])
+        for number in numbers:
+            run(slice(number * size, min((number + 1) * size, n_rows)), channels)
 
     if n_tasks == 1:
-        replay_blocks([0])
+        run_spans([0])
     else:
-        share_tasks(replay_blocks, -(-table.n_rows // size), n_threads)
+        share_tasks(run_spans, -(-n_rows // size), n_threads)
 
 
 @kernel
@@ -55,25 +75,96 @@ def _replay(
     sums: Floats,
     scores: FloatMatrix,
 ) -> None:
-    rows = on_stack(_ROWS, np.int32)
+    labels = on_stack(_ROWS, np.uint8)
     for first in range(0, len(scores), _ROWS):
-        for at in range(0, _ROWS, WIDTH):
-            # A last, short block repeats its last row.
-            store(
-                rows, at, convert(minimum(counting_from(first + at), len(scores) - 1) + first_row, np.int32)
-            )
-        _fill_number_channels(script, columns, rows, channels)
-        _fill_category_channels(script, columns, rows, channels)
+        _fill_channels(script, columns, first_row + first, first_row + len(scores), channels)
         for at in range(0, len(sums), WIDTH):
             store(sums, at, splat(forest.baseline[at // _ROWS]))
         for tree in range(len(script.tree_starts) - 1):
-            _answer_categories(script, tree, channels)
-            _add_tree(script, tree, channels, sums)
+            _label_rows(script, tree, channels, labels)
+            _add_outputs(script, tree, labels, sums)
         for at in range(0, len(sums) if forest.divisor != 1 else 0, WIDTH):
             store(sums, at, load(sums, at) / forest.divisor)
-        for slot in range(scores.shape[1]):
-            for row in range(min(_ROWS, len(scores) - first)):
-                scores[first + row, slot] = sums[slot * _ROWS + row]
+        _write_scores(sums, first, scores)
+
+
+def replay_stages(
+    script: Script, baseline: Floats, table: Table, n_threads: int, trees_in_a_stage: int
+) -> Iterator[FloatMatrix]:
+    """The running sums after each stage. Many stages' trees are replayed together, and their labels kept."""
+    n_trees, n_blocks, columns = len(script.tree_starts) - 1, -(-table.n_rows // _ROWS), table.columns
+    n_kept = max(_LABELS_AT_ONCE // table.n_rows, _FEWEST_TREES_AT_ONCE)
+    n_kept = min(-(-n_kept // trees_in_a_stage) * trees_in_a_stage, n_trees)
+    labels = aligned_empty((n_blocks, n_kept * _ROWS), np.uint8)
+    sums = aligned_empty((n_blocks, len(baseline) * _ROWS))
+    sums[:] = np.repeat(baseline, _ROWS)
+
+    def label_rows(trees: range, span: slice, channels: Bytes) -> None:
+        for_blocks = labels[span.start // _ROWS :]
+        _label(script, columns, span.start, span.stop, trees.start, trees.stop, channels, for_blocks)
+
+    for first in range(0, n_trees, n_kept):
+        trees = range(first, min(first + n_kept, n_trees))
+        _share_rows(script, table.n_rows, n_threads, len(trees) / n_trees, partial(label_rows, trees))
+        for tree in trees[::trees_in_a_stage]:
+            scores = np.empty((table.n_rows, len(baseline)))
+            _add_stage(script._address, labels, first, tree, tree + trees_in_a_stage, sums, scores)
+            yield scores
+
+
+@kernel
+def _label(
+    script: Script,
+    columns: ReadOnly[Columns],
+    first_row: int,
+    last_row: int,
+    first_tree: int,
+    last_tree: int,
+    channels: Bytes,
+    labels: ByteMatrix,
+) -> None:
+    """`labels` has a row for each block, with the labels of one tree after another."""
+    for first in range(first_row, last_row, _ROWS):
+        _fill_channels(script, columns, first, last_row, channels)
+        block = labels[(first - first_row) // _ROWS]
+        for tree in range(first_tree, last_tree):
+            _label_rows(script, tree, channels, block[(tree - first_tree) * _ROWS :])
+
+
+@kernel
+def _add_stage(
+    script_address: int,
+    labels: ByteMatrix,
+    first_labelled: int,
+    first_tree: int,
+    last_tree: int,
+    sums: FloatMatrix,
+    scores: FloatMatrix,
+) -> None:
+    script = _script_at(script_address)
+    for block in range(len(sums)):
+        for tree in range(first_tree, last_tree):
+            _add_outputs(script, tree, labels[block][(tree - first_labelled) * _ROWS :], sums[block])
+        _write_scores(sums[block], block * _ROWS, scores)
+
+
+@inline
+def _write_scores(sums: Floats, first: int, scores: FloatMatrix) -> None:
+    for slot in range(scores.shape[1]):
+        for row in range(min(_ROWS, len(scores) - first)):
+            scores[first + row, slot] = sums[slot * _ROWS + row]
+
+
+@inline
+def _fill_channels(
+    script: Script, columns: ReadOnly[Columns], first: int, last: int, channels: Bytes
+) -> None:
+    rows = on_stack(_ROWS, np.int32)
+    for at in range(0, _ROWS, WIDTH):
+        # A last, short block repeats its last row.
+        store(rows, at, convert(minimum(counting_from(first + at), last - 1), np.int32))
+    _fill_number_channels(script, columns, rows, channels)
+    _fill_category_channels(script, columns, rows, channels)
 
 
 @inline
@@ -128,15 +219,21 @@ def _answer_categories(script: Script, tree: int, channels: Bytes) -> None:
 
 
 @inline
-def _add_tree(script: Script, tree: int, channels: Bytes, sums: Floats) -> None:
+def _label_rows(script: Script, tree: int, channels: Bytes, labels: Bytes) -> None:
+    _answer_categories(script, tree, channels)
     starts, stops = script.tree_starts[tree], script.tree_starts[tree + 1]
     label = splat(np.uint8(0), _ROWS)
     for index in range(starts[_STEPS], stops[_STEPS]):
         step = script.steps[index]
         goes_right = load(channels, step["channel"] * _ROWS, _ROWS) > step["cut"]
         label = where((label == step["parent"]) & goes_right, step["child"], label)
-    labels, n_labels = on_stack(_ROWS, np.uint8), stops[_STEPS] - starts[_STEPS] + 1
     store(labels, 0, label)
+
+
+@inline
+def _add_outputs(script: Script, tree: int, labels: Bytes, sums: Floats) -> None:
+    starts, stops = script.tree_starts[tree], script.tree_starts[tree + 1]
+    n_labels = stops[_STEPS] - starts[_STEPS] + 1
     for output in range(starts[_OUTPUTS], stops[_OUTPUTS]):
         first_sum, first_value = script.outputs[output, 0] * _ROWS, script.outputs[output, 1]
         for at in range(0, _ROWS, _RUN):

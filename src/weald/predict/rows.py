@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,32 +15,70 @@ from weald.runtime.kernel import kernel
 _ROWS_IN_CACHE = 64
 
 
-def read_blocks(table: Table, numbers: Iterable[int], size: int) -> Iterator[tuple[slice, FloatMatrix]]:
+class Selection(NamedTuple):
+    """Some of a table's columns, and the place of each column among them. The others share a last, spare one."""
+
+    columns: Ints
+    places: Ints
+
+    @classmethod
+    def of(cls, columns: Ints, n_columns: int) -> Selection:
+        places = np.full(n_columns, len(columns))
+        places[columns] = np.arange(len(columns))
+        return cls(columns, places)
+
+
+EVERY_COLUMN = Selection(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+def is_read_in_place(table: Table) -> bool:
+    cells = table.cells
+    return isinstance(cells, np.ndarray) and cells.dtype == np.float64 and cells.flags.c_contiguous
+
+
+def count_cells(table: Table, selection: Selection) -> int:
+    """In a row of a block."""
+    return table.n_columns if selection is EVERY_COLUMN else len(selection.columns) + 1
+
+
+def read_blocks(
+    table: Table, selection: Selection, numbers: Iterable[int], size: int
+) -> Iterator[tuple[slice, FloatMatrix]]:
     """The numbered blocks of `size` rows, and which rows each holds. One is valid until the next is read."""
-    is_matrix = isinstance(table.cells, np.ndarray)
-    scratch = np.zeros((0 if is_matrix else size, table.n_columns))
+    is_matrix = isinstance(table.cells, np.ndarray) and selection is EVERY_COLUMN
+    scratch = np.zeros((0 if is_matrix else size, count_cells(table, selection)))
+    if not (is_matrix or table.is_sparse):
+        columns = table.columns if selection is EVERY_COLUMN else table.columns[selection.columns]
+    scattered = None
     for number in numbers:
         span = slice(number * size, min((number + 1) * size, table.n_rows))
         block = scratch[: span.stop - span.start]
         if is_matrix:
-            yield span, np.ascontiguousarray(table.cells[span], np.float64)
+            block = np.ascontiguousarray(table.cells[span], np.float64)
         elif table.is_sparse:
-            stored = table.by_row.indptr[span.start :], table.by_row.indices, table.by_row.data
-            _scatter(*stored, block, False)
-            yield span, block
-            _scatter(*stored, block, True)
+            if scattered:
+                _scatter(*scattered, True)
+            rows = table.by_row
+            scattered = rows.indptr[span.start :], rows.indices, rows.data, selection.places, block
+            _scatter(*scattered, False)
         else:
-            _transpose(table.columns, span.start, block)
-            yield span, block
+            _transpose(columns, span.start, block)
+        yield span, block
 
 
 @kernel
 def _scatter(
-    starts: ReadOnly[Ints], columns: ReadOnly[Ints], values: ReadOnly[Floats], block: FloatMatrix, wipe: bool
+    starts: ReadOnly[Ints],
+    columns: ReadOnly[Ints],
+    values: ReadOnly[Floats],
+    places: ReadOnly[Ints],
+    block: FloatMatrix,
+    wipe: bool,
 ) -> None:
     for row in range(len(block)):
         for stored in range(starts[row], starts[row + 1]):
-            block[row, columns[stored]] = 0.0 if wipe else values[stored]
+            place = places[columns[stored]] if len(places) else columns[stored]
+            block[row, place] = 0.0 if wipe else values[stored]
 
 
 @kernel

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import accumulate
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,14 +15,15 @@ from sklearn.utils.validation import has_fit_parameter
 
 from weald.estimators.adaboost.base import EPSILON, AdaBoost, Referee, Verdict
 from weald.estimators.adaboost.learners import Opinion
-from weald.estimators.base import TableLike, by_partition, predict_with
+from weald.estimators.base import TableLike, by_partition, predict_with, threads_for
 from weald.estimators.combining.members import one_hot, weighted_sum
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.scored import ClassifierMixin
 from weald.estimators.tree import DecisionTreeClassifier
-from weald.model.links import apply_link
+from weald.model.links import apply_link, likeliest
 from weald.model.statistics import with_leaves_mapped
 from weald.model.trees import Trees
+from weald.predict.stages import staged_sums
 from weald.runtime.arrays import FloatMatrix, Floats
 
 
@@ -138,14 +140,21 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
     def _predict(self, X: TableLike, finish: Callable[[FloatMatrix], NDArray[Any]]) -> NDArray[Any]:
         if hasattr(self, "model_"):
             return predict_with(self, self._decision_trees(), X, finish)
-        margins = map(self._margins_of, self._ask_each(X))
-        return finish(weighted_sum(margins, self._says()) / self._says().sum())
+
+        def answer(rows: TableLike) -> NDArray[Any]:
+            margins = map(self._margins_of, self._ask_each(rows))
+            return finish(weighted_sum(margins, self._says()) / self._says().sum())
+
+        return self._in_batches(answer, X, 2)
 
     def _staged_margins(self, X: TableLike) -> Iterator[FloatMatrix]:
-        answers, says, margins = self._ask_each(X), self._says(), np.zeros(())
-        for index, (answer, say) in enumerate(zip(answers, says, strict=True)):
-            margins = margins + say * self._margins_of(answer)
-            yield margins / says[: index + 1].sum()
+        if hasattr(self, "model_"):
+            sums = staged_sums(self._decision_trees(), self._read_for_trees(X), threads_for(self.n_jobs))
+        else:
+            margins = map(self._margins_of, self._ask_each(X))
+            sums = accumulate(map(np.multiply, self._says(), margins))
+        says = self._says()
+        yield from (total / says[:count].sum() for count, total in enumerate(sums, start=1))
 
     def _logits(self, margins: FloatMatrix) -> FloatMatrix:
         if self.n_classes_ == 2:
@@ -159,7 +168,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
         return apply_link("softmax", self._logits(margins))
 
     def _likeliest(self, margins: FloatMatrix) -> NDArray[Any]:
-        return self.classes_[self._chances(margins).argmax(axis=1)]
+        return self.classes_[likeliest(self._chances(margins))]
 
 
 def _centred_logarithms(probabilities: FloatMatrix) -> FloatMatrix:

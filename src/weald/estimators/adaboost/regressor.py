@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted
 
 from weald.estimators.adaboost.base import AdaBoost, Referee, Verdict
 from weald.estimators.adaboost.learners import Opinion
@@ -17,7 +16,7 @@ from weald.estimators.base import TableLike, by_partition, predict_with
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.scored import RegressorMixin
 from weald.estimators.tree import DecisionTreeRegressor
-from weald.predict.scores import weighted_medians
+from weald.predict.medians import running_medians, weighted_medians
 from weald.runtime.arrays import Floats
 
 _LOSSES: dict[str, Any] = {
@@ -42,15 +41,17 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
     @by_partition
     def predict(self, X: TableLike) -> Floats:
         """The members' weighted median for each row."""
-        check_is_fitted(self)
         if hasattr(self, "model_"):
             return predict_with(self, self.model_, X)[:, 0]
-        return weighted_medians(np.hstack(list(self._ask_each(X))), self._says())
+        self._check_fitted()
+        says = self._says()
+        return self._in_batches(
+            lambda rows: weighted_medians(np.hstack(list(self._ask_each(rows))), says), X, 3 * len(says)
+        )
 
     def staged_predict(self, X: TableLike) -> Iterator[Floats]:
         """`predict` after each member."""
-        answers, says = np.hstack(list(self._ask_each(X))), self._says()
-        return (weighted_medians(answers[:, :count], says[:count]) for count in range(1, len(says) + 1))
+        return running_medians(np.hstack(list(self._ask_each(X))), self._says())
 
     def _base(self) -> Any:
         return DecisionTreeRegressor(max_depth=3) if self.estimator is None else self.estimator

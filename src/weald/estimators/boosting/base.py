@@ -17,13 +17,13 @@ from weald.estimators.parameters import number_above, number_from, parameter, wi
 from weald.estimators.scored import ClassifierMixin, RegressorMixin
 from weald.grow.boosting.loop import Booster
 from weald.grow.losses import Loss
-from weald.model.links import apply_link
+from weald.model.links import apply_link, likeliest
 from weald.model.nodes import LEAF
 from weald.model.statistics import column_gains
 from weald.model.trees import Trees
 from weald.predict.batches import in_batches, is_long
 from weald.predict.scores import predict_scores
-from weald.predict.walk import walk
+from weald.predict.stages import staged_sums
 from weald.runtime.arrays import FloatMatrix, Floats
 
 
@@ -52,7 +52,7 @@ class Boosting(Threaded, TreeEstimator):
 
     @property
     def feature_importances_(self) -> Floats:
-        gains = sum(map(column_gains, self._fitted_model()), np.zeros(self.n_features_in_))
+        gains = column_gains(self._fitted_model())
         return gains / (gains.sum() or 1)
 
     def _count_rounds(self) -> int:
@@ -111,10 +111,8 @@ class Boosting(Threaded, TreeEstimator):
     def _staged_scores(self, X: TableLike, offset: ArrayLike | None = None) -> Iterator[FloatMatrix]:
         table = self._read_table(X)
         model, offsets = self.model_, self._offsets(X, table, offset)
-        scores = np.tile(model.baseline, (table.n_rows, 1))
-        for first in range(0, len(model), model.n_slots):
-            walk(model.part(first, first + model.n_slots), table, self._count_threads(), scores=scores)
-            yield scores.copy() if offsets is None else scores + offsets
+        for scores in staged_sums(model, table, self._count_threads(), model.n_slots):
+            yield scores if offsets is None else scores + offsets
 
     def _offsets(self, X: TableLike, table: Table, offset: ArrayLike | None) -> FloatMatrix | None:
         return read_offsets(offset, table.n_rows, self.model_.n_slots)
@@ -203,7 +201,7 @@ class BoostingClassifier(ClassifierMixin, Boosting):
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def _labels(self, scores: FloatMatrix) -> NDArray[Any]:
-        codes = scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0.0
+        codes = likeliest(scores) if scores.shape[1] > 1 else scores[:, 0] > 0.0
         # There may be only one class.
         return self.classes_.take(codes, mode="clip")
 

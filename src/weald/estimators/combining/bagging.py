@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from weald.data.targets import read_weights
 from weald.estimators.bag_plans import leaves_rows_out, weighing
@@ -276,12 +275,17 @@ class Bagging(Combiner, Bagged, OneBase):
     def _scores(
         self, X: TableLike, method: str, params: dict[str, Any], finish: Finish = np.asarray
     ) -> NDArray[Any]:
-        check_is_fitted(self)
         if hasattr(self, "model_"):
             return predict_with(self, self.model_, X, finish)
+        self._check_fitted()
         weights = getattr(self, "estimator_weights_", np.ones(len(self)))
-        answers = self._ask_members(self._read_table(X), method, getattr(self, "classes_", None), params)
-        return finish(weighted_sum(answers, weights) / weights.sum())
+
+        def answer(rows: TableLike) -> NDArray[Any]:
+            answers = self._ask_members(rows, method, getattr(self, "classes_", None), params)
+            return finish(weighted_sum(answers, weights) / weights.sum())
+
+        # Parameters may speak of all the rows.
+        return answer(self._read_table(X)) if params else self._in_batches(answer, X, 2)
 
     def _out_of_bag_answers(self, lesson: Lesson, method: str) -> Answers:
         def left_out() -> Iterator[Ints]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from weald.data.containers import NUMBER_KINDS, columns_of, unwrap
 from weald.data.targets import read_weights
+from weald.data.values import is_missing
 from weald.estimators.combining.combiner import Lesson, read_lesson
 from weald.estimators.combining.members import count_rows, label_codes, one_hot
 from weald.estimators.combining.scoring import Judge, Predictions, Scoring
@@ -44,7 +46,7 @@ def blend(
     predictions : list, dict or table
         Each model's predictions for rows that it has not seen: numbers, labels, probabilities of the second
         of two classes, or a matrix with a column for each class in sorted order. A table has a column for each
-        model. Rows where a model has NaN are left out.
+        model. Rows where a model has NaN, None or NA are left out.
     y : array-like
         The true labels or numbers.
     scoring : str or scorer, optional
@@ -165,7 +167,7 @@ def _by_model(predictions: Any, n_rows: int) -> list[NDArray[Any]]:
         cells, names = unwrap(predictions)
         is_table = names is not None or (len(cells.shape) == 2 and cells.shape[0] == n_rows)
         models = columns_of(cells) if is_table else np.atleast_1d(cells)
-    arrays = [np.asarray(each) for each in models]
+    arrays = [_with_nan_for_missing(each) for each in models]
     if not arrays:
         raise ValueError("predictions is empty. Give it each model's predictions, in a list.")
     for index, array in enumerate(arrays):
@@ -175,6 +177,16 @@ def _by_model(predictions: Any, n_rows: int) -> list[NDArray[Any]]:
                 "Give each model's predictions for those rows, in a list."
             )
     return [array[:, 0] if array.shape[1:] == (1,) else array for array in arrays]
+
+
+def _with_nan_for_missing(predictions: Any) -> NDArray[Any]:
+    """An array, of floats if it held numbers as objects. None and pandas' NA become NaN."""
+    array = np.asarray(unwrap(predictions)[0] if isinstance(predictions, list | tuple) else predictions)
+    if array.dtype != object or not array.ndim:
+        return array
+    cells = [np.nan if is_missing(cell) else cell for cell in array.flat]
+    are_numbers = all(isinstance(cell, Real | np.bool_) for cell in cells)
+    return np.array(cells, np.float64 if are_numbers else object).reshape(array.shape)
 
 
 def _has_labels(arrays: list[NDArray[Any]], y: NDArray[Any], scoring: Scoring | None) -> bool:

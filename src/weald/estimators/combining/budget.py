@@ -6,7 +6,7 @@ import copy
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -24,17 +24,20 @@ def budget_of(n_jobs: int | None) -> int | None:
     return threads_for(n_jobs)
 
 
-@contextmanager
-def limited_to(n_threads: int | None) -> Iterator[None]:
+def limited_to(n_threads: int | None) -> AbstractContextManager[None]:
     """Limit weald's estimators, OpenMP and BLAS, for the work that this thread starts."""
+    return nullcontext() if n_threads is None or n_threads == thread_budget.get() else _limited_to(n_threads)
+
+
+@contextmanager
+def _limited_to(n_threads: int) -> Iterator[None]:
     with ExitStack() as stack:
-        if n_threads is not None and n_threads != thread_budget.get():
-            stack.callback(thread_budget.reset, thread_budget.set(n_threads))
-            if n_threads < count_threads(sys.maxsize):
-                # BLAS has one limit for the process, which several threads would restore in the wrong order.
-                is_main = threading.current_thread() is threading.main_thread()
-                pools = _native_pools(len(sys.modules))
-                stack.enter_context(pools.limit(limits=n_threads, user_api=None if is_main else "openmp"))
+        stack.callback(thread_budget.reset, thread_budget.set(n_threads))
+        if n_threads < count_threads(sys.maxsize):
+            # BLAS has one limit for the process, which several threads would restore in the wrong order.
+            is_main = threading.current_thread() is threading.main_thread()
+            pools = _native_pools(len(sys.modules))
+            stack.enter_context(pools.limit(limits=n_threads, user_api=None if is_main else "openmp"))
         yield
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from weald.estimators.base import TableLike, Threaded
 from weald.estimators.combining.members import Rows, as_indexable, count_rows, label_codes, take_rows
 from weald.estimators.parameters import parameter, with_parameters
 from weald.estimators.supervised import squeeze_output
+from weald.predict.batches import in_batches
 
 
 class Lesson(NamedTuple):
@@ -86,7 +87,7 @@ class Combiner(Threaded, MetaEstimatorMixin, BaseEstimator):
 
     def _read_table(self, X: TableLike) -> TableLike:
         """Check the columns here, since some libraries' members would take them in any order."""
-        check_is_fitted(self)
+        self._check_fitted()
         X, owner = as_indexable(X), type(self).__name__
         if hasattr(self, "feature_names_in_") and (names := _column_names(X)) is not None:
             fitted = tuple(self.feature_names_in_)
@@ -103,6 +104,16 @@ class Combiner(Threaded, MetaEstimatorMixin, BaseEstimator):
                     f"X has {shape[1]} features, but {owner} is expecting {self.n_features_in_} features as input."
                 )
         return X
+
+    def _check_fitted(self) -> None:
+        # scikit-learn's check gathers the tags of all members, which takes longer than they do to predict a row.
+        if "n_features_in_" not in vars(self):
+            check_is_fitted(self)
+
+    def _in_batches(self, answer: Callable[[TableLike], Any], X: TableLike, n_answers: int) -> Any:
+        """Check X and `answer` it a slice at a time. That takes `n_answers` answers from members for each row."""
+        X = self._read_table(X)
+        return in_batches(answer, X, n_answers * len(getattr(self, "classes_", [None])))
 
     def _refuse_unrouted(self, params: Mapping[str, Any], method: str, allowed: Iterable[str] = ()) -> None:
         if not is_routing() and (extra := sorted(params.keys() - set(allowed))):

@@ -160,10 +160,10 @@ def one_hot(codes: NDArray[np.integer], n_classes: int) -> FloatMatrix:
 
 def align_columns(scores: Any, known: Any, classes: NDArray[Any], absent: Any = 0.0) -> FloatMatrix:
     """Spread a member's columns, one for each class `known` to it, over all the `classes`."""
-    scores, codes = np.asarray(scores, np.float64), label_codes(known, classes)
-    if np.array_equal(codes, np.arange(len(classes))) and scores.shape[1] == len(classes):
+    scores = np.asarray(scores, np.float64)
+    if scores.shape[1] == len(classes) and np.asarray(known).tolist() == classes.tolist():
         return scores
-    aligned = np.empty((len(scores), len(classes)))
+    codes, aligned = label_codes(known, classes), np.empty((len(scores), len(classes)))
     aligned[:] = absent
     # LightGBM gives two columns even when it has seen one class.
     aligned[:, codes] = scores[:, : len(codes)]
@@ -207,7 +207,10 @@ def as_columns(predictions: Any) -> FloatMatrix:
 
 def weighted_sum(answers: Iterable[FloatMatrix], weights: Floats) -> FloatMatrix:
     """Added in the members' order, and one at a time, so that many need no more memory than one."""
-    return reduce(np.add, (weight * answer for weight, answer in zip(weights, answers, strict=True)))
+    terms = (
+        answer if weight == 1 else weight * answer for weight, answer in zip(weights, answers, strict=True)
+    )
+    return reduce(np.add, terms)
 
 
 def ask_member(

@@ -13,7 +13,6 @@ from sklearn.base import TransformerMixin, clone, is_classifier
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from weald.estimators.base import TableLike, by_partition
 from weald.estimators.combining.budget import budget_of, limited_to
@@ -62,11 +61,14 @@ class Stack(TransformerMixin, Combiner):
     @by_partition
     def transform(self, X: TableLike) -> TableLike:
         """The table that the final estimator reads: the members' predictions, and X under `passthrough`."""
-        return self._meta_table(X)
+        self._check_fitted()
+        if self.passthrough and (self.passes_frame_ or sparse.issparse(X)):
+            return self._meta_table(self._read_table(X))
+        return self._finish_in_batches(X, np.asarray)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """The names of the columns of `transform`."""
-        check_is_fitted(self)
+        self._check_fitted()
         passed = check_feature_names_in(self, input_features, generate_names=self.passthrough)
         return np.array([*self._prediction_names(), *(passed if self.passthrough else ())], object)
 
@@ -76,9 +78,15 @@ class Stack(TransformerMixin, Combiner):
         """What the final estimator predicts. `predict_params`, such as `return_std`, go to it."""
         if is_routing():
             predict_params = process_routing(self, "predict", **predict_params)[FINAL]["predict"]
-        table = self._meta_table(X)
-        with limited_to(budget_of(self.n_jobs)), blaming(FINAL, self.final_estimator_):
-            return self.final_estimator_.predict(table, **predict_params)
+
+        def ask_final(table: TableLike) -> Any:
+            with limited_to(budget_of(self.n_jobs)), blaming(FINAL, self.final_estimator_):
+                return self.final_estimator_.predict(table, **predict_params)
+
+        # Parameters may speak of all the rows, or change the form of the answer.
+        if predict_params:
+            return ask_final(self._meta_table(self._read_table(X)))
+        return self._finish_in_batches(X, ask_final)
 
     def _final(self) -> Any:
         if (final := getattr(self, "final_estimator_", self.final_estimator)) is not None:
@@ -134,8 +142,11 @@ class Stack(TransformerMixin, Combiner):
                 "passthrough=True needs a table of columns, but X has one dimension. Set it to False."
             )
 
+    def _finish_in_batches(self, X: TableLike, finish: Callable[[TableLike], Any]) -> Any:
+        self._check_fitted()
+        return self._in_batches(lambda rows: finish(self._meta_table(rows)), X, 2 * len(self.member_widths_))
+
     def _meta_table(self, X: TableLike) -> TableLike:
-        X = self._read_table(X)
         return self._join(np.hstack(self._without_complements(self._ask_members(X))), X)
 
     def _without_complements(self, answers: list[FloatMatrix]) -> list[FloatMatrix]:
@@ -211,9 +222,11 @@ class StackClassifier(ClassifierMixin, Stack):
         return squeeze_output(self._ask_final(X, "decision_function"))
 
     def _ask_final(self, X: TableLike, method: str) -> FloatMatrix:
-        table = self._meta_table(X)
-        with limited_to(budget_of(self.n_jobs)):
-            return ask_member(FINAL, self.final_estimator_, table, method, self.classes_)
+        def ask(table: TableLike) -> FloatMatrix:
+            with limited_to(budget_of(self.n_jobs)):
+                return ask_member(FINAL, self.final_estimator_, table, method, self.classes_)
+
+        return self._finish_in_batches(X, ask)
 
 
 @with_parameters

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +14,6 @@ from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from weald.data.values import quote
 from weald.estimators.base import TableLike, all_or_nothing, by_partition
@@ -99,7 +99,7 @@ class Voting(NamedEnsemble):
     @property
     def weights_(self) -> Floats:
         # Given weights are read afresh, so that others can be tried without fitting again.
-        check_is_fitted(self)
+        self._check_fitted()
         if not isinstance(self.weights, str):
             return self._given_weights()
         if not hasattr(self, "learned_weights_"):
@@ -197,13 +197,23 @@ class Voting(NamedEnsemble):
                     answer = ask_member(name, member, X, method, classes)
                 yield answer
 
-    def _total(self, X: TableLike) -> FloatMatrix:
-        """The weighted sum of the members' answers."""
-        X, weights = self._read_table(X), self.weights_
-        return weighted_sum(self._ask(X, self._method, weights), weights[weights != 0])
+    def _vote(self, X: TableLike, finish: Callable[[FloatMatrix, float], NDArray[Any]]) -> NDArray[Any]:
+        """`finish` the weighted sum of the members' answers, given the sum of the weights."""
+        weights = self.weights_
+
+        def answer(rows: TableLike) -> NDArray[Any]:
+            total = weighted_sum(self._ask(rows, self._method, weights), weights[weights != 0])
+            return finish(total, weights.sum())
+
+        return self._in_batches(answer, X, 2)
+
+    def _tabulate(self, X: TableLike, method: str, join: Callable[..., NDArray[Any]]) -> NDArray[Any]:
+        """`join` the members' answers, side by side."""
+        self._check_fitted()
+        return self._in_batches(lambda rows: join(list(self._ask(rows, method))), X, len(self.estimators_))
 
     def _names_for(self, input_features: ArrayLike | None) -> list[str]:
-        check_is_fitted(self)
+        self._check_fitted()
         check_feature_names_in(self, input_features, generate_names=False)
         return self.member_names_
 
@@ -250,22 +260,22 @@ class VotingClassifier(ClassifierMixin, Voting):
     @by_partition
     def predict(self, X: TableLike) -> NDArray[Any]:
         """The label that wins the vote."""
-        winners = self._total(X).argmax(axis=1)
-        return self.classes_[winners]
+        return self._vote(X, lambda total, _: self.classes_[total.argmax(axis=1)])
 
     @available_if(lambda self: self.voting != "hard")
     @by_partition
     def predict_proba(self, X: TableLike) -> FloatMatrix:
         """The weighted mean of the members' probabilities. Only a soft vote has it."""
-        return self._total(X) / self.weights_.sum()
+        return self._vote(X, np.divide)
 
     @by_partition
     def transform(self, X: TableLike) -> NDArray[Any]:
         """Each member's probabilities, or in a hard vote its label, as a position in `classes_`."""
         if self.voting == "hard":
-            return np.hstack(list(self._ask(self._read_table(X), "predict"))).astype(np.intp)
-        answers = list(self._ask(self._read_table(X), "predict_proba"))
-        return np.hstack(answers) if self.flatten_transform else np.stack(answers)
+            return self._tabulate(X, "predict", lambda answers: np.hstack(answers).astype(np.intp))
+        if self.flatten_transform:
+            return self._tabulate(X, "predict_proba", np.hstack)
+        return self._tabulate(X, "predict_proba", partial(np.stack, axis=1)).swapaxes(0, 1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -322,9 +332,9 @@ class VotingRegressor(RegressorMixin, Voting):
     @by_partition
     def predict(self, X: TableLike) -> Floats:
         """The weighted mean of the members' predictions."""
-        return self._total(X)[:, 0] / self.weights_.sum()
+        return self._vote(X, np.divide)[:, 0]
 
     @by_partition
     def transform(self, X: TableLike) -> FloatMatrix:
         """Rows by members: what each predicts."""
-        return np.hstack(list(self._ask(self._read_table(X), "predict")))
+        return self._tabulate(X, "predict", np.hstack)

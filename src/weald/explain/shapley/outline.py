@@ -234,7 +234,7 @@ def send_rows(outline: Outline, split: np.void, block: ReadOnly[Floats], n_rows:
     if node["tag"] & CATEGORY:
         go_right = _send_by_category(outline, node, block[first:], n_rows)
     else:
-        go_right = bits(number_goes_right(node, load(block, first, BLOCK)))
+        go_right = bits(number_goes_right(load(block, first, BLOCK), node["number"], node["tag"]))
     arrived, left = keepers[split["previous"]], 2 * split["level"]
     keepers[left], keepers[left + 1] = arrived & ~go_right, arrived & go_right
 
@@ -242,13 +242,14 @@ def send_rows(outline: Outline, split: np.void, block: ReadOnly[Floats], n_rows:
 @inline
 def _send_by_category(outline: Outline, node: np.void, codes: ReadOnly[Floats], n_rows: int) -> int:
     """Ask the set about each level, if there are fewer of those than rows."""
-    sets = outline.category_sets[outline.starts[outline.tree, CATEGORY_SETS] :]
-    n_levels, answers = outline.n_levels[node["tag"] >> FLAG_BITS], 0
+    sets, tag = outline.category_sets, node["tag"]
+    start = outline.starts[outline.tree, CATEGORY_SETS] + int(node["number"])
+    n_levels, answers = outline.n_levels[tag >> FLAG_BITS], 0
     if n_levels >= n_rows:
         for row in range(n_rows):
-            answers |= where(category_goes_right(node, sets, codes[row]), 1 << row, 0)
+            answers |= where(category_goes_right(codes[row], sets, start, tag), 1 << row, 0)
         return answers
     for level in range(-1, n_levels):
-        answers |= where(category_goes_right(node, sets, level), 1 << level + 1, 0)
+        answers |= where(category_goes_right(level, sets, start, tag), 1 << level + 1, 0)
     places = to_int(maximum(-1.0, load(codes, 0, BLOCK))) + 1
     return bits(answers >> places & 1 != 0)
