@@ -24,8 +24,9 @@ def in_both(build: Callable[[Any], Any]) -> dict[str, Builder]:
     """`build` is given each library's trees and ensembles in turn."""
 
     def in_library(library: str) -> Any:
-        modules = [MODULES[library], *["sklearn.tree"] * (library == SKLEARN)]
-        names = {name: value for module in modules for name, value in vars(import_module(module)).items()}
+        if library == WEALD:
+            return build(import_module(WEALD))
+        names = vars(import_module("sklearn.tree")) | vars(import_module(MODULES[library]))
         return build(SimpleNamespace(**names))
 
     return {library: partial(in_library, library) for library in (WEALD, SKLEARN)}
