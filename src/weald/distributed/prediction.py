@@ -18,6 +18,7 @@ from weald.distributed.blocks import blocks_in_step, blocks_of
 from weald.distributed.partitions import check_table, join
 
 Answer = Callable[[Any], NDArray[Any]]
+_NO_ROWS = "X has 0 sample(s) while a minimum of 1 is required."
 
 
 def answer_lazily(answer: Answer, X: Any) -> da.Array:
@@ -42,7 +43,7 @@ def gather_answers(predicted: da.Array, X: Any, y: Any, sample_weight: Any) -> l
     given = {"X": X, "y": y, "sample_weight": sample_weight}
     (pieces,) = dask.compute(blocks_in_step(given) | {"X": blocks_of(predicted)}, optimize_graph=False)
     if not any(map(len, pieces["X"])):
-        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+        raise ValueError(_NO_ROWS)
     return [join(pieces[name]) if name in pieces else each for name, each in given.items()]
 
 
@@ -55,7 +56,7 @@ def _example(answer: Answer, X: Any, blocks: list[Any]) -> NDArray[Any]:
     for block in blocks:
         if len(row := block[:1].compute()):
             return _as_array(answer(row))
-    raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+    raise ValueError(_NO_ROWS)
 
 
 def _as_array(answers: Any) -> NDArray[Any]:
