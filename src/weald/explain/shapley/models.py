@@ -168,7 +168,7 @@ def _additive_method(model: Any) -> str:
             else PROBABILITY
         )
     if isinstance(model, QuantileForest):
-        return PREDICTION if np.array_equal(model.default_quantiles, "mean") else "mean"
+        return PREDICTION if isinstance(model.default_quantiles, str) else "mean"
     if isinstance(model, IsolationForest):
         return "mean path length"
     return "logarithm" if isinstance(model, Boosting) and model.model_.link == "exp" else PREDICTION
