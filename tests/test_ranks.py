@@ -23,6 +23,9 @@ def awkward_columns(n_rows):
             # These differ only in the digits that sorting leaves out: all of them, and a few at a time.
             1 + random.permutation(n_rows) * 2.0**-52,
             random.integers(n_rows // 2 + 1, size=n_rows) * (1 + random.integers(3, size=n_rows) * 2.0**-52),
+            np.where(random.random(n_rows) < 0.1, np.nan, np.rint(normal * n_rows / 20)),
+            2.0**53 + 2 * random.integers(9, size=n_rows),
+            np.full(n_rows, np.inf),
             np.full(n_rows, np.nan),
             np.zeros(n_rows),
         ]
@@ -48,7 +51,8 @@ def test_sparse_ranks_are_the_dense_ones_less_that_of_zero(spaced):
     table, dense = Table(sparse.csr_array(X)), as_matrix(rank_dense(Table(X), 2, spaced=spaced))
     ranked = table.by_column.copy()
     ranked.data = rank_sparse(table, 2, spaced=spaced)
-    assert_array_equal(ranked.toarray(), dense - np.where(X == 0, dense, 0).max(axis=0))
+    assert not ranked.toarray()[X == 0].any()
+    assert_array_equal(ranked.toarray() - np.fmin.reduce(ranked.toarray()), dense - np.fmin.reduce(dense))
 
 
 @pytest.mark.parametrize("n_rows", [300, 8_000])

@@ -16,12 +16,26 @@ from weald.runtime.arrays import FloatMatrix, Floats, IntMatrix, Ints, ReadOnly
 from weald.runtime.cells import Columns, cell, locate
 from weald.runtime.instructions import bit_length
 from weald.runtime.kernel import address_of, inline, kernel, run
-from weald.runtime.lanes import float_bits, where
+from weald.runtime.lanes import float_bits, maximum, minimum, where
 from weald.runtime.pool import map_tasks, share_tasks
 from weald.runtime.sorting import Pairs, add_pair, sort_pairs
+from weald.runtime.struct import Struct
 
 _CELLS_IN_A_STRIP = 2**15
 _HIGHEST_WORD = 2**63 - 1
+_ALL_UNSTORED = -1
+
+
+class _Strip(Struct):
+    """Some columns, whose values become their ranks."""
+
+    values: FloatMatrix
+    unranked: Ints
+    words: IntMatrix
+    """For the columns that counting could not rank: words that sort nearly as the values do, and end in the row."""
+    counts: Ints
+    pairs: Pairs
+    spaced: bool
 
 
 def rank_dense(table: Table, n_threads: int, *, spaced: bool) -> Table:
@@ -31,16 +45,21 @@ def rank_dense(table: Table, n_threads: int, *, spaced: bool) -> Table:
     strips: dict[int, NDArray[Any]] = {}
 
     def rank_strips(numbers: Iterator[int]) -> None:
-        values, words = np.empty((width, table.n_rows)), np.empty((width, table.n_rows), np.int64)
-        pairs = Pairs.with_room(table.n_rows)
+        strip = _Strip(
+            values=np.empty((width, table.n_rows)),
+            words=np.empty((width, table.n_rows), np.int64),
+            unranked=np.empty(width, np.int64),
+            counts=np.empty(table.n_rows + 1, np.int64),
+            pairs=Pairs.with_room(table.n_rows),
+            spaced=spaced,
+        )
         for number in numbers:
             chosen = slice(number * width, (number + 1) * width)
-            n_levels = table.n_levels[chosen]
-            _pack(columns[chosen], values, words)
-            # NumPy sorts numbers several times faster than it finds their order.
-            words[: len(n_levels)].sort()
-            _rank_strip(n_levels, values, words, spaced, pairs, address_of(_sort_afresh))
-            strips[number] = _narrowed(values[: len(n_levels)])
+            if n_unranked := _read_strip(strip, columns[chosen], table.n_levels[chosen]):
+                # NumPy sorts numbers several times faster than it finds their order.
+                strip.words[:n_unranked].sort()
+                _rank_by_words(strip, n_unranked, address_of(_sort_afresh))
+            strips[number] = _narrowed(strip.values[: len(columns[chosen])])
 
     share_tasks(rank_strips, n_strips, n_threads)
     in_order = [strips.pop(number) for number in range(n_strips)]
@@ -58,7 +77,8 @@ def rank_sparse(table: Table, n_threads: int, *, spaced: bool) -> Floats:
 
     def rank_columns(number: int) -> None:
         starts = matrix.indptr[edges[number] : edges[number + 1] + 1]
-        _rank_stored(starts, ranks, table.n_rows, spaced, Pairs.with_room(np.diff(starts).max() + 1))
+        room = np.diff(starts).max() + 1
+        _rank_stored(starts, ranks, table.n_rows, spaced, Pairs.with_room(room), np.empty(room + 1, np.int64))
 
     map_tasks(rank_columns, len(firsts), n_threads)
     return ranks
@@ -72,39 +92,64 @@ def _narrowed(ranks: FloatMatrix) -> NDArray[Any]:
 
 
 @kernel
-def _pack(columns: ReadOnly[Columns], values: FloatMatrix, words: IntMatrix) -> None:
-    """Copy the values, and make words that sort as they do, but for the last digits, which give way to the row."""
-    n_rows = values.shape[1]
+def _read_strip(strip: _Strip, columns: ReadOnly[Columns], n_levels: ReadOnly[Ints]) -> int:
+    """Returns how many columns are left unranked."""
+    n_rows, n_unranked = strip.values.shape[1], 0
     row_mask = (1 << bit_length(n_rows)) - 1
     for index in range(len(columns)):
-        column = locate(columns, index)
+        column, values = locate(columns, index), strip.values[index]
         for row in range(n_rows):
-            value = values[index, row] = cell(row, column)
-            word = float_bits(value + 0.0)
-            word = where(value == value, word ^ (word >> 63 & _HIGHEST_WORD), _HIGHEST_WORD)
-            words[index, row] = word & ~row_mask | row
+            values[row] = cell(row, column)
+        if n_levels[index] or _rank_by_counting(values, strip.counts, strip.spaced):
+            continue
+        for row in range(n_rows):
+            word = float_bits(values[row] + 0.0)
+            word = where(values[row] == values[row], word ^ (word >> 63 & _HIGHEST_WORD), _HIGHEST_WORD)
+            strip.words[n_unranked, row] = word & ~row_mask | row
+        strip.unranked[n_unranked] = index
+        n_unranked += 1
+    return n_unranked
+
+
+@inline
+def _rank_by_counting(values: Floats, counts: Ints, spaced: bool) -> bool:
+    """Returns False unless they are whole numbers, in a range no longer than the column."""
+    low, high = np.inf, -np.inf
+    for row in range(len(values)):
+        if values[row] > np.floor(values[row]):
+            return False
+        low, high = minimum(low, values[row]), maximum(high, values[row])
+    if not 0 <= high - low < len(values):
+        return False
+    counts = counts[: int(high - low) + 1]
+    for number in range(len(counts)):
+        counts[number] = 0
+    for row in range(len(values)):
+        if values[row] == values[row]:
+            counts[int(values[row] - low)] += 1
+    _turn_counts_into_ranks(counts, spaced)
+    for row in range(len(values)):
+        if values[row] == values[row]:
+            values[row] = counts[int(values[row] - low)]
+    return True
 
 
 @kernel
-def _rank_strip(
-    n_levels: ReadOnly[Ints], values: FloatMatrix, words: IntMatrix, spaced: bool, pairs: Pairs, sort: int
-) -> None:
-    n_rows = values.shape[1]
+def _rank_by_words(strip: _Strip, n_unranked: int, sort: int) -> None:
+    n_rows, pairs, counts = strip.values.shape[1], strip.pairs, strip.counts
     row_mask = (1 << bit_length(n_rows)) - 1
-    for index in range(len(n_levels)):
-        if n_levels[index]:
-            continue
-        column, n_present = values[index], 0
+    for index in range(n_unranked):
+        values, n_present = strip.values[strip.unranked[index]], 0
         for place in range(n_rows):
-            row = pairs.numbers[place] = words[index, place] & row_mask
-            value = pairs.keys[place] = column[row]
+            row = pairs.numbers[place] = strip.words[index, place] & row_mask
+            value = pairs.keys[place] = values[row]
             n_present += value == value
         pairs.count = n_present
         if not _mend_order(pairs):
             run(sort, pairs)
-        _replace_keys_by_ranks(pairs, spaced, 0)
+        _turn_counts_into_ranks(counts[: _number_keys(pairs, counts)], strip.spaced)
         for place in range(n_present):
-            column[pairs.numbers[place]] = pairs.keys[place]
+            values[pairs.numbers[place]] = counts[int(pairs.keys[place])]
 
 
 @kernel
@@ -128,36 +173,45 @@ def _mend_order(pairs: Pairs) -> bool:
 
 
 @kernel
-def _rank_stored(starts: ReadOnly[Ints], values: Floats, n_rows: int, spaced: bool, pairs: Pairs) -> None:
+def _rank_stored(
+    starts: ReadOnly[Ints], values: Floats, n_rows: int, spaced: bool, pairs: Pairs, counts: Ints
+) -> None:
     for column in range(len(starts) - 1):
-        n_zeros, pairs.count = n_rows - (starts[column + 1] - starts[column]), 0
-        if n_zeros:
-            add_pair(pairs, 0.0, -1)
+        n_unstored, pairs.count = n_rows - (starts[column + 1] - starts[column]), 0
+        add_pair(pairs, 0.0, _ALL_UNSTORED)
         for stored in range(starts[column], starts[column + 1]):
             if values[stored] == values[stored]:
                 add_pair(pairs, values[stored], stored)
         sort_pairs(pairs)
-        rank_of_zero = _replace_keys_by_ranks(pairs, spaced, max(n_zeros - 1, 0))
+        n_distinct, zero = _number_keys(pairs, counts), 0
         for place in range(pairs.count):
-            if pairs.numbers[place] >= 0:
-                values[pairs.numbers[place]] = pairs.keys[place] - rank_of_zero
+            zero = where(pairs.numbers[place] == _ALL_UNSTORED, int(pairs.keys[place]), zero)
+        counts[zero] += n_unstored - 1
+        _turn_counts_into_ranks(counts[:n_distinct], spaced)
+        for place in range(pairs.count):
+            if pairs.numbers[place] != _ALL_UNSTORED:
+                values[pairs.numbers[place]] = counts[int(pairs.keys[place])] - counts[zero]
 
 
 @inline
-def _replace_keys_by_ranks(pairs: Pairs, spaced: bool, n_unlisted_zeros: int) -> int:
-    """The keys are sorted. Returns the rank of zero, if it is among them."""
-    keys, count, n_distinct = pairs.keys, pairs.count, 1
-    for place in range(1, count if spaced else 0):
-        n_distinct += keys[place] != keys[place - 1]
-    gap_a_row = n_distinct / (2 * (count + n_unlisted_zeros)) if n_distinct > 256 else 0.0
-    first, rank, rank_of_zero = 0, 0, 0
-    while first < count:
-        key, last = keys[first], first + 1
-        while last < count and keys[last] == key:
-            last += 1
-        gap = int((last - first + where(key == 0, n_unlisted_zeros, 0)) * gap_a_row)
-        rank += where(first > 0, gap, 0)
-        for place in range(first, last):
-            keys[place] = rank
-        first, rank, rank_of_zero = last, rank + 1 + gap, where(key == 0, rank, rank_of_zero)
-    return rank_of_zero
+def _number_keys(pairs: Pairs, counts: Ints) -> int:
+    """Replace sorted keys by 0 for the lowest, 1 for the next and so on, and count each. Returns how many differ."""
+    number, count, last_key = -1, 0, np.nan
+    for place in range(pairs.count):
+        is_new, last_key = pairs.keys[place] != last_key, pairs.keys[place]
+        number, count = number + is_new, where(is_new, 1, count + 1)
+        pairs.keys[place], counts[number] = number, count
+    return number + 1
+
+
+@inline
+def _turn_counts_into_ranks(counts: Ints, spaced: bool) -> None:
+    n_distinct, n_rows = 0, 0
+    for number in range(len(counts)):
+        n_distinct, n_rows = n_distinct + (counts[number] > 0), n_rows + counts[number]
+    gap_a_row, rank = n_distinct / (2 * n_rows) if spaced and n_distinct > 256 else 0.0, 0
+    for number in range(len(counts)):
+        count = counts[number]
+        gap = int(count * gap_a_row)
+        rank += where(rank > 0, gap, 0)
+        counts[number], rank = rank, rank + (count > 0) + gap

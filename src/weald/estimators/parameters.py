@@ -29,6 +29,8 @@ def with_parameters(cls: Class) -> Class:
     """
     summary = inspect.cleandoc(cls.__doc__ or "")
     dataclasses.dataclass(cls, kw_only=True, repr=False, eq=False, match_args=False)
+    # scikit-learn asks for it in every `get_params`, and working it out takes as long as a small tree.
+    cls.__init__.__signature__ = inspect.signature(cls.__init__)  # type: ignore[misc]
     declared: dict[str, Any] = {}
     attributes: dict[str, str] = {}
     for base in reversed(cls.__mro__):

@@ -68,6 +68,7 @@ class Bag(Struct):
     unit_starts: Ints = EMPTY
     """Where each group's rows begin in `unit_rows`."""
     replace: bool = False
+    takes_all: bool = False
     chances: Floats = EMPTY
     cumulative: Floats = EMPTY
     """The chances summed within each stratum, up to 1."""
@@ -109,6 +110,7 @@ class Bag(Struct):
             stratum_draws=np.full(len(sizes), share if plan.replace else min(share, sizes.min())),
             unit_rows=rows.astype(np.int32),
             replace=plan.replace,
+            takes_all=not plan.replace and sizes.max() <= min(share, sizes.min()),
             times_drawn=np.zeros(n_units, np.int32),
             drawn=np.zeros(n_units // 64 + 1, np.int64),
             rows=np.empty(plan.max_rows, np.int32),
@@ -154,6 +156,8 @@ def _weighted_draws(chances: Floats, stratum_starts: Ints) -> dict[str, Any]:
 
 @kernel
 def draw_bag(bag: Bag, member_seed: int) -> None:
+    if bag.takes_all and bag.size:
+        return
     for stratum in range(len(bag.stratum_draws)):
         seed = random_bits(random_bits(member_seed, _BAG_STREAM), stratum)
         start, stop = bag.stratum_starts[stratum], bag.stratum_starts[stratum + 1]

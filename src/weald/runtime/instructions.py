@@ -98,6 +98,14 @@ def wrapping_multiply(call: Call, first: Any, second: Any) -> Any:
 @instruction(lambda array, index: types.none)
 def prefetch(call: Call, array: Any, index: Any) -> None:
     """Start fetching a cell into the cache. The index may be out of bounds."""
-    pointer = call.builder.bitcast(call.pointer(array, index, n_cells=0), cgutils.voidptr_t)
+    _prefetch(call, call.builder.bitcast(call.pointer(array, index, n_cells=0), cgutils.voidptr_t))
+
+
+@instruction(lambda address: types.none)
+def prefetch_address(call: Call, address: Any) -> None:
+    _prefetch(call, call.builder.inttoptr(address, cgutils.voidptr_t))
+
+
+def _prefetch(call: Call, pointer: Any) -> None:
     for_reading, keep, of_data = map(ir.IntType(32), (0, 3, 1))
     call.llvm("prefetch.p0", ir.VoidType(), pointer, for_reading, keep, of_data)

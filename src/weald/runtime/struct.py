@@ -53,19 +53,22 @@ class Struct:
         hints = get_type_hints(cls, include_extras=True)
         fields = {name: numba_type(hint) for name, hint in hints.items() if not name.startswith("_")}
         cls._numba_type_ = layout = StructType(cls.__name__, fields)
-        cls._defaults = {name: vars(cls)[name] for name in fields if name in vars(cls)}
+        defaults = {name: vars(cls).get(name) for name in fields}
+        cls._defaults = {name: value for name, value in defaults.items() if value}
         for name, kind in fields.items():
             setattr(cls, name, _Field(name, kind, layout.slots[name]))
 
     _defaults: ClassVar[dict[str, Any]]
 
     def __init__(self, **fields: Any) -> None:
-        self._slots = np.zeros(self._numba_type_.n_slots, np.int64)
-        self._address = self._slots.ctypes.data
+        slots = np.zeros(self._numba_type_.n_slots, np.int64)
+        # Python sets a cell of a memoryview several times faster than one of an array.
+        self._integers, self._floats = memoryview(slots), memoryview(slots.view(np.float64))
+        self._address = slots.ctypes.data
         self._held: dict[str, Any] = {}
         if unknown := fields.keys() - self._numba_type_.fields.keys():
             raise TypeError(f"{type(self).__name__} has no field {unknown.pop()!r}.")
-        for name, value in {**self._defaults, **fields}.items():
+        for name, value in (self._defaults | fields).items():
             if value is not EMPTY:
                 setattr(self, name, value)
 
@@ -94,20 +97,23 @@ class _Field:
     def __get__(self, struct: Struct, owner: type) -> Any:
         if self.dtype is not None or self.is_struct:
             return struct._held.get(self.name)
-        return (struct._slots.view(np.float64) if self.is_float else struct._slots).item(self.slot)
+        return (struct._floats if self.is_float else struct._integers)[self.slot]
 
     def __set__(self, struct: Struct, value: Any) -> None:
-        slots = struct._slots
+        integers, slot = struct._integers, self.slot
         if self.dtype is not None:
             if value.dtype != self.dtype or value.ndim != self.kind.ndim or not value.flags.c_contiguous:
                 raise TypeError(f"{self.name} must be a contiguous {self.kind}, not {value!r}.")
-            slots[self.slot : self.slot + 1 + value.ndim] = (value.ctypes.data, *value.shape)
-            struct._held[self.name] = value
+            integers[slot], struct._held[self.name] = value.ctypes.data, value
+            for length in value.shape:
+                slot += 1
+                integers[slot] = length
         elif self.is_struct:
-            slots[self.slot] = value._address
-            struct._held[self.name] = value
+            integers[slot], struct._held[self.name] = value._address, value
+        elif self.is_float:
+            struct._floats[slot] = float(value)
         else:
-            (slots.view(np.float64) if self.is_float else slots)[self.slot] = value
+            integers[slot] = int(value)
 
 
 @register_model(StructType)

@@ -31,7 +31,7 @@ from weald.runtime.sorting import add_pair, sort_pairs
 # most of a column. Adding to one slot time after time would make each add wait for the last.
 _LOWEST_SLOTS, FIRST_BUCKET = WIDTH, 2 * WIDTH
 HISTOGRAM_SLOTS = FIRST_BUCKET + EXACT_ROWS + 32 * WIDTH
-CELLS_A_ROW = 8
+CELLS_A_ROW = 4
 """Empty buckets are dropped once the histograms would have more cells than this for each row."""
 
 

@@ -7,6 +7,7 @@ from weald.grow.deep.state import Work, channel_rows, count_channels, row_of
 from weald.model.nodes import MISSING_LEFT, write_set
 from weald.runtime.cells import cell, locate
 from weald.runtime.kernel import inline, kernel
+from weald.runtime.lanes import splat, store
 from weald.runtime.random import random_fraction
 from weald.runtime.sorting import add_pair, sort_pairs
 
@@ -38,6 +39,7 @@ def order_levels(work: Work) -> None:
     for position in range(tally.n_rows):
         if keys[position] >= 0:
             keys[position] = levels.scores[int(keys[position])]
+    store(keys, tally.n_rows, splat(keys[tally.n_rows - 1]))
     tally.lowest_key, tally.highest_key = 0.0, len(present) - 1
 
 

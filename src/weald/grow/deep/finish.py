@@ -13,9 +13,11 @@ from weald.grow.writer import claim, end_tree, in_tree, write_leaf, write_node
 from weald.model.nodes import CATEGORY, FLAG_BITS, set_size
 from weald.model.trees import CATEGORY_SETS, NODE_IMPURITIES, NODE_VALUES
 from weald.runtime.cells import cell, locate
+from weald.runtime.instructions import prefetch_address
 from weald.runtime.kernel import inline, kernel
 
 _DROPPED = -1
+_NODES_AHEAD = 16
 
 
 @kernel
@@ -32,6 +34,7 @@ def write_tree(work: Work) -> None:
         n_kept += 2 * (tree.nodes[index]["depth"] != _DROPPED)
     for index in range(tree.n_nodes):
         node = tree.nodes[index]
+        _prefetch_target(work, min(index + _NODES_AHEAD, tree.n_nodes - 1))
         if node["depth"] == _DROPPED:
             continue
         if not node["child"] or work.limits.describes_every_node:
@@ -43,6 +46,14 @@ def write_tree(work: Work) -> None:
         else:
             write_node(writer, node["number"], places[node["child"] >> 1], node["tag"])
     end_tree(writer)
+
+
+@inline
+def _prefetch_target(work: Work, index: int) -> None:
+    """Most leaves have one row, and would each wait for its number to come from memory."""
+    if len(work.goal.numbers):
+        address, stride, _ = locate(work.goal.numbers, 0)
+        prefetch_address(address + stride * row_of(work.tree.samples[work.tree.nodes[index]["start"]]))
 
 
 @inline
@@ -66,11 +77,12 @@ def _prune(tree: Sapling, alpha: float) -> None:
 @inline
 def _look_up_thresholds(work: Work) -> None:
     """In a pass of their own, these reads from all over the table overlap."""
-    source = work.source
+    source, nodes, splits, n_splits = work.source, work.tree.nodes, work.tree.frontier, 0
     for index in range(work.tree.n_nodes):
-        node = work.tree.nodes[index]
-        if not node["child"] or node["tag"] & CATEGORY:
-            continue
+        splits[n_splits] = index
+        n_splits += (nodes[index]["child"] != 0) & (nodes[index]["tag"] & CATEGORY == 0)
+    for index in range(n_splits):
+        node = nodes[splits[index]]
         column = node["tag"] >> FLAG_BITS
         if node["above"] < 0:
             node["number"] = np.inf

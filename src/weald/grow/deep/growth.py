@@ -63,22 +63,15 @@ def plant(work: Work) -> None:
     tree, bag, goal = work.tree, work.bag, work.goal
     seed = work.seeds[work.member]
     draw_bag(bag, seed)
-    class_starts = work.summary.slots
-    for label in range(goal.n_slots + 1):
-        class_starts[label] = 0
     weight = 0.0
+    listed = tree.spill if len(goal.labels) else tree.samples
     for index in range(bag.size):
         row, count = bag.rows[index], bag.counts[index]
         label = goal.labels[row] if len(goal.labels) else 0
-        tree.spill[index] = row | label << LABEL_SHIFT | min(count, MAX_COUNT) << COUNT_SHIFT
-        class_starts[label + 1] += 1
+        listed[index] = row | label << LABEL_SHIFT | min(count, MAX_COUNT) << COUNT_SHIFT
         weight += goal.weights[row] if len(goal.weights) else count
-    for label in range(goal.n_slots):
-        class_starts[label + 1] += class_starts[label]
-    for index in range(bag.size):
-        label = label_of(tree.spill[index])
-        tree.samples[class_starts[label]] = tree.spill[index]
-        class_starts[label] += 1
+    if len(goal.labels):
+        _sort_by_label(work)
 
     columns = work.column_subsets[min(work.member, len(work.column_subsets) - 1)]
     for place in range(len(columns)):
@@ -91,6 +84,21 @@ def plant(work: Work) -> None:
         work.medians.node = -1
     if len(tree.bounds):
         tree.bounds[0, 0], tree.bounds[0, 1] = -np.inf, np.inf
+
+
+@inline
+def _sort_by_label(work: Work) -> None:
+    listed, class_starts, n_classes = work.tree.spill, work.summary.slots, work.goal.n_slots
+    for label in range(n_classes + 1):
+        class_starts[label] = 0
+    for index in range(work.bag.size):
+        class_starts[label_of(listed[index]) + 1] += 1
+    for label in range(n_classes):
+        class_starts[label + 1] += class_starts[label]
+    for index in range(work.bag.size):
+        label = label_of(listed[index])
+        work.tree.samples[class_starts[label]] = listed[index]
+        class_starts[label] += 1
 
 
 @inline

@@ -112,6 +112,7 @@ def spread_sparse(work: Work) -> None:
     for index in range(n_found):
         position, key = _found(work, index)
         keys[position] = key
+    store(keys, tally.n_rows, splat(keys[tally.n_rows - 1]))
 
 
 @kernel

@@ -14,16 +14,17 @@ from weald.grow.deep.state import SQUARED, STEPS_BETWEEN_PAUSES, Work
 from weald.grow.deep.tally import tally_node
 from weald.model.nodes import CATEGORY, FLAG_BITS, MISSING_LEFT
 from weald.runtime.arrays import Ints
-from weald.runtime.instructions import high_product, wrapping_multiply
+from weald.runtime.instructions import high_product, lowest_bit, wrapping_multiply
 from weald.runtime.kernel import inline, kernel, run
 from weald.runtime.lanes import (
     WIDTH,
     bits,
-    convert,
     counting_from,
     highest,
     load,
     lowest,
+    maximum,
+    minimum,
     splat,
     store,
     store_chosen,
@@ -159,18 +160,21 @@ def _apply_split(work: Work, node: np.void) -> None:
 def _rows_beside_cut(work: Work) -> tuple[int, int]:
     """A row with the highest key at or below the cut, and one with the lowest above it, or -1."""
     keys, cut = work.tally.keys[work.tally.key_start :], work.split.cut
-    below_keys, above_keys, below, above = splat(-np.inf), splat(np.inf), splat(-1), splat(-1)
+    below, above, any_above = splat(-np.inf), splat(np.inf), splat(False)
+    # The last lanes are filled up with a copy of the last key.
     for position in range(0, work.tally.n_rows, WIDTH):
-        key, row = load(keys, position), convert(load(work.rows, position), np.int64)
-        inside = counting_from(position) < work.tally.n_rows
-        nearer = inside & (key <= cut) & (key >= below_keys)
-        below_keys, below = where(nearer, key, below_keys), where(nearer, row, below)
-        nearer = inside & (key > cut) & (key <= above_keys)
-        above_keys, above = where(nearer, key, above_keys), where(nearer, row, above)
-    return (
-        highest(where(below_keys == highest(below_keys), below, -1)),
-        highest(where(above_keys == lowest(above_keys), above, -1)),
-    )
+        key = load(keys, position)
+        below = maximum(below, where(key <= cut, key, -np.inf))
+        above, any_above = minimum(above, where(key > cut, key, np.inf)), any_above | (key > cut)
+    return _row_with(work, highest(below)), _row_with(work, lowest(above)) if bits(any_above) else -1
+
+
+@inline
+def _row_with(work: Work, key: float) -> int:
+    keys, position = work.tally.keys[work.tally.key_start :], 0
+    while not bits(load(keys, position) == key):
+        position += WIDTH
+    return work.rows[position + lowest_bit(bits(load(keys, position) == key))]
 
 
 @inline

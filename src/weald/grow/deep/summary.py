@@ -47,12 +47,26 @@ def summarise(work: Work) -> None:
     summary = work.summary
     summary.n_entries = 0
     if len(work.goal.labels):
-        _count_classes(work)
+        if not _summarise_one_class(work):
+            _count_classes(work)
     elif work.limits.criterion == ABSOLUTE:
         run(work.summarise_medians, work)
     else:
         _average_numbers(work)
     summary.impurity *= work.limits.impurity_scale
+
+
+@inline
+def _summarise_one_class(work: Work) -> bool:
+    """Most leaves hold one class, and are spared the counting. Returns whether this one does."""
+    summary, samples = work.summary, work.tree.samples
+    first, weight, differences = samples[summary.start], 0.0, 0
+    for position in range(summary.start, summary.stop):
+        weight += weight_of(work, samples[position])
+        differences |= samples[position] ^ first
+    summary.slots[0], summary.values[0] = label_of(first), 1.0
+    summary.n_entries, summary.weight, summary.impurity = 1, weight, 0.0
+    return label_of(differences) == 0
 
 
 @inline
