@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from benchmarks import datasets
 from benchmarks.case import MODULES, SKLEARN, WEALD, Builder, Case, lazy
+
+Settings = dict[str, Any] | None
+USUAL: Settings = {}
 
 TABLES = [
     ("flights, codes", datasets.flights, "Classifier", 100),
@@ -17,28 +21,37 @@ TABLES = [
 ]
 
 
-def boosters(task: str, rounds: int, threads: int) -> dict[str, Builder]:
+def boosters(
+    task: str,
+    rounds: int,
+    threads: int,
+    *,
+    lightgbm: Settings = USUAL,
+    xgboost: Settings = USUAL,
+    in_sklearn: bool = True,
+    quantizes: bool = True,
+    **settings: Any,
+) -> dict[str, Builder]:
+    """`settings` are weald's and scikit-learn's. The others get their own words for them, or None to stay out."""
     shared = {"learning_rate": 0.1, "random_state": 0}
-    histogram = shared | {"max_iter": rounds, "max_leaf_nodes": 31, "early_stopping": False}
+    histogram = shared | {"max_iter": rounds, "max_leaf_nodes": 31, "early_stopping": False} | settings
     peer = shared | {"n_estimators": rounds, "max_bin": 255, "reg_lambda": 0, "n_jobs": threads}
-    lightgbm = partial(lazy, "lightgbm", f"LGBM{task}", num_leaves=31, verbose=-1, **peer)
-    leaf_wise = {"grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0}
-    # XGBoost has no least number of rows in a leaf; under squared error a row's hessian is 1.
-    least_hessian = 20 if task == "Regressor" else 1
-    return {
-        WEALD: lazy(WEALD, f"HistGradientBoosting{task}", n_jobs=threads, **histogram),
-        "LightGBM": lightgbm(),
-        "LightGBM, quantized": lightgbm(use_quantized_grad=True, force_row_wise=True),
-        "XGBoost": lazy(
-            "xgboost",
-            f"XGB{task}",
-            enable_categorical=True,
-            min_child_weight=least_hessian,
-            **leaf_wise,
-            **peer,
-        ),
-        SKLEARN: lazy(MODULES[SKLEARN], f"HistGradientBoosting{task}", **histogram),
-    }
+    builders = {WEALD: lazy(WEALD, f"HistGradientBoosting{task}", n_jobs=threads, **histogram)}
+    if lightgbm is not None:
+        plain = partial(
+            lazy, "lightgbm", f"LGBM{task}", **peer | {"num_leaves": 31, "verbose": -1} | lightgbm
+        )
+        builders["LightGBM"] = plain()
+        if quantizes:
+            builders["LightGBM, quantized"] = plain(use_quantized_grad=True, force_row_wise=True)
+    if xgboost is not None:
+        own = {"grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0, "enable_categorical": True}
+        # XGBoost has no least number of rows in a leaf; under squared error a row's hessian is 1.
+        own["min_child_weight"] = 20 if task == "Regressor" else 1
+        builders["XGBoost"] = lazy("xgboost", f"XGB{task}", **peer | own | xgboost)
+    if in_sklearn:
+        builders[SKLEARN] = lazy(MODULES[SKLEARN], f"HistGradientBoosting{task}", **histogram)
+    return builders
 
 
 def cases(threads: int) -> Iterator[Case]:
