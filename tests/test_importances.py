@@ -20,6 +20,7 @@ from sklearn.metrics import (
 
 import weald
 from weald import oob_permutation_importance
+from weald.predict import leaves
 
 
 def table(n_rows=200):
@@ -171,3 +172,13 @@ def test_what_cannot_be_judged_is_refused():
         oob_permutation_importance(forest, X, y, n_repeats=0)
     with pytest.raises(NotFittedError):
         oob_permutation_importance(weald.RandomForestRegressor(), X, y)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_trees_and_columns_may_come_in_several_batches(container, monkeypatch):
+    monkeypatch.setattr(leaves, "_LEAVES_AT_ONCE", 400)
+    X = np.random.default_rng(0).random((40, 70))
+    forest = weald.RandomForestRegressor(66, max_features=1, max_depth=3, random_state=0).fit(X, y := X[:, 0])
+    found = oob_permutation_importance(forest, container(X), y, n_repeats=1, random_state=0)
+    assert np.count_nonzero(found.importances) > 64
+    assert_allclose(found.importances, member_by_member(forest, X, y, r2_score, 1), atol=1e-12)

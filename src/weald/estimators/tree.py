@@ -92,7 +92,7 @@ class SingleTree(Supervised):
     def _as_member(self, tree: Trees, schema: Schema, seed: int, classes: Any = None) -> Self:
         """A copy of this unfitted estimator that holds one tree of an ensemble."""
         member = object.__new__(type(self))
-        vars(member).update(vars(self), random_state=int(seed))
+        member.__dict__ = {**vars(self), "random_state": int(seed)}
         member.model_, member.schema_ = tree, schema.unnamed()
         member.max_features_ = count_features(self.max_features, schema.n_columns)
         if classes is not None:

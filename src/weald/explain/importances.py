@@ -27,11 +27,16 @@ from weald.estimators.combining.scoring import Judge, Predictions
 from weald.estimators.out_of_bag import batches_with_bags
 from weald.grow.bags import Bag
 from weald.model.nodes import FLAG_BITS, LEAF
-from weald.predict.leaves import find_leaves
+from weald.model.statistics import used_columns
+from weald.predict.leaves import find_leaves, mark_readers
 from weald.predict.walk import walk
-from weald.runtime.arrays import FloatMatrix, Floats, Ints
+from weald.runtime.arrays import FloatMatrix, Floats, IntMatrix, Ints
 
-_TREES_AT_ONCE = 64
+Shuffles = Iterator[tuple[int, Iterator[FloatMatrix]]]
+"""Each column that some member reads, and the out-of-bag scores after each of its shuffles."""
+
+_TREES_AT_ONCE = _COLUMNS_AT_ONCE = 64
+_WORDS_AT_ONCE = 2**23
 _SAME_ROWS = (
     "Pass the rows of the fit, in their order; for others, use sklearn.inspection.permutation_importance."
 )
@@ -86,8 +91,8 @@ def oob_permutation_importance(
     for order in orders:
         order[present] = random.permutation(present)
     baseline, falls = judges.score(intact), np.zeros((len(judges.names), model.n_features_in_, n_repeats))
-    for column in members.used_columns():
-        for repeat, scores in enumerate(members.ask_shuffled(column, orders)):
+    for column, answers in members.ask_shuffled(orders):
+        for repeat, scores in enumerate(answers):
             falls[:, column, repeat] = baseline - judges.score(scores)
     results = {
         name: Bunch(importances_mean=fall.mean(axis=1), importances_std=fall.std(axis=1), importances=fall)
@@ -165,7 +170,7 @@ def _all_labels_right(model: Any, X: TableLike, codes: Any, sample_weight: Float
 
 
 class _Trees:
-    """The table is read and the bags are drawn once, for all the shuffles."""
+    """The table is read and the bags are drawn once. A row is walked again only where its path reads the column."""
 
     def __init__(self, model: Any, lesson: Lesson, n_threads: int) -> None:
         table = model.schema_.read(lesson.X, type(model).__name__)
@@ -180,28 +185,46 @@ class _Trees:
         else:
             cells = np.transpose(table.cells) if isinstance(table.cells, list) else table.cells
             self.table = Table(np.array(cells, np.float64, order="C"), table.n_levels)
+        self.bounds = (0, 1) if is_classifier(model) else (-np.inf, np.inf)
+        self.intact = self._add_up(self.table, [in_bags for _, in_bags in self.batches])
 
-    def used_columns(self) -> Ints:
-        tags = self.trees.arrays.nodes["tag"]
-        return np.flatnonzero(np.bincount(tags[tags & LEAF == 0] >> FLAG_BITS))
+    def ask(self) -> FloatMatrix:
+        return self.intact / self.n_judges
 
-    def ask(self, table: Table | None = None) -> FloatMatrix:
-        scores = np.zeros((self.table.n_rows, self.trees.n_slots))
-        for trees, in_bags in self.batches:
-            walk(trees, table or self.table, self.n_threads, scores=scores, skipped=in_bags)
-        return np.divide(scores, self.n_judges, out=scores)
+    def ask_shuffled(self, orders: IntMatrix) -> Shuffles:
+        used, table = used_columns(self.trees), self.table
+        size = int(np.clip(_WORDS_AT_ONCE // (table.n_rows * len(self.batches)), 1, _COLUMNS_AT_ONCE))
+        for first in range(0, len(used), size):
+            columns = used[first : first + size]
+            readers = [
+                mark_readers(trees, table, self.n_threads, in_bags, columns)
+                for trees, in_bags in self.batches
+            ]
+            for place, column in enumerate(columns):
+                yield column, self._ask_again(column, orders, [~words[place] for words in readers])
 
-    def ask_shuffled(self, column: int, orders: Ints) -> Iterator[FloatMatrix]:
+    def _ask_again(self, column: int, orders: IntMatrix, skipped: list[Ints]) -> Iterator[FloatMatrix]:
+        before = self._add_up(self.table, skipped)
+        for table in self._shuffle(column, orders):
+            sums = self.intact + (self._add_up(table, skipped) - before)
+            # Rounding must not take a probability past its ends.
+            yield np.clip(sums / self.n_judges, *self.bounds)
+
+    def _add_up(self, table: Table, skipped: list[Ints]) -> FloatMatrix:
+        sums = np.zeros((table.n_rows, self.trees.n_slots))
+        for (trees, _), words in zip(self.batches, skipped, strict=True):
+            walk(trees, table, self.n_threads, scores=sums, skipped=words)
+        return sums
+
+    def _shuffle(self, column: int, orders: IntMatrix) -> Iterator[Table]:
         cells = self.table.cells
         if self.table.is_sparse:
-            yield from (
-                self.ask(Table(shuffled(cells, column, order), self.table.n_levels)) for order in orders
-            )
+            yield from (Table(shuffled(cells, column, order), self.table.n_levels) for order in orders)
             return
         intact = cells[:, column].copy()
         for order in orders:
             cells[:, column] = intact[order]
-            yield self.ask()
+            yield self.table
         cells[:, column] = intact
 
 
@@ -228,15 +251,13 @@ class _Members:
             n_threads,
         )
 
-    def used_columns(self) -> Ints:
-        return np.unique(self.model.estimators_features_)
-
     def ask(self, X: TableLike = None) -> FloatMatrix:
         with limited_to(self.n_threads):
             return self.model._out_of_bag_mean(self.lesson if X is None else self.lesson._replace(X=X))
 
-    def ask_shuffled(self, column: int, orders: Ints) -> Iterator[FloatMatrix]:
-        return (self.ask(shuffled(self.lesson.X, column, order)) for order in orders)
+    def ask_shuffled(self, orders: IntMatrix) -> Shuffles:
+        for column in np.unique(self.model.estimators_features_):
+            yield column, (self.ask(shuffled(self.lesson.X, column, order)) for order in orders)
 
 
 def shuffled(X: TableLike, column: int, order: Ints) -> TableLike:

@@ -16,7 +16,7 @@ from weald.runtime.arrays import FloatMatrix, Floats, Int32s, IntMatrix, Ints, R
 from weald.runtime.fetch import fetch, fetch_pairs
 from weald.runtime.instructions import prefetch
 from weald.runtime.kernel import inline, kernel
-from weald.runtime.lanes import WIDTH, bits, float_bits, load, splat, store, where
+from weald.runtime.lanes import WIDTH, bits, float_bits, load, minimum, splat, store, where
 from weald.runtime.masks import BLOCK, list_rows
 from weald.runtime.stack import flattened, on_stack
 from weald.runtime.struct import EMPTY, Struct, at_address
@@ -27,7 +27,6 @@ _WALKS_AT_ONCE = 4096
 _NODES_IN_A_CACHE_LINE, _NODES_FETCHED_IN_A_STEP = 4, 256
 _LOW_HALF = 2**32 - 1
 _COLUMN_MASK = _LOW_HALF >> FLAG_BITS
-_NO_LEAF = -1
 
 
 class Forest(Struct):
@@ -91,18 +90,34 @@ def descend(
         trees = first_tree, min(first_tree + trees_at_once, n_trees)
         for first_row in range(0, n_rows, _WALKS_AT_ONCE):
             span = first_row, min(first_row + _WALKS_AT_ONCE, n_rows)
-            _find_leaves(forest, rows, skipped, trees, span, found)
-            _use_leaves(forest, trees, span, found, scores, leaves)
+            if len(skipped):
+                _mark_gaps(skipped, trees, span, found)
+            _find_leaves(forest, rows, len(skipped) > 0, trees, span, found)
+            _use_leaves(forest, len(skipped) > 0, trees, span, found, scores, leaves)
     for row in range(n_rows if is_whole and forest.divisor != 1 else 0):
         for slot in range(scores.shape[1]):
             scores[row, slot] /= forest.divisor
 
 
 @inline
+def _mark_gaps(skipped: ReadOnly[Ints], trees: tuple[int, int], span: tuple[int, int], found: Ints) -> None:
+    """For each tree and row, write minus the number of rows that are skipped from there on, with none between.
+
+    Skipped rows come in no order, so a jump over them is far quicker than a branch on each.
+    """
+    ticket = (trees[1] - trees[0]) * (span[1] - span[0])
+    for tree in range(trees[1] - 1, trees[0] - 1, -1):
+        gap = 0
+        for row in range(span[1] - 1, span[0] - 1, -1):
+            ticket, gap = ticket - 1, where(skipped[row] >> tree & 1 == 1, gap + 1, 0)
+            found[ticket] = -gap
+
+
+@inline
 def _find_leaves(
     forest: Forest,
     rows: ReadOnly[FloatMatrix],
-    skipped: ReadOnly[Ints],
+    has_gaps: bool,
     trees: tuple[int, int],
     span: tuple[int, int],
     found: Ints,
@@ -130,9 +145,9 @@ def _find_leaves(
         for index in range(n_arrived):
             found[tickets[arrived[index]]] = places[arrived[index]] >> 1
         while tree < trees[1] and (n_arrived or n_walkers < _N_WALKERS):
-            if len(skipped) and skipped[row] >> tree & 1:
-                found[ticket] = _NO_LEAF
-            else:
+            if has_gaps:
+                row, ticket = row - found[ticket], ticket - found[ticket]
+            if row < span[1]:
                 if n_arrived:
                     walker, n_arrived = arrived[n_arrived - 1], n_arrived - 1
                 else:
@@ -140,7 +155,7 @@ def _find_leaves(
                 places[walker] = roots[walker] = 2 * forest.starts[tree, NODES]
                 row_starts[walker], tickets[walker] = row * rows.shape[1], ticket
                 set_starts[walker] = forest.starts[tree, CATEGORY_SETS]
-            row, ticket = row + 1, ticket + 1
+                row, ticket = row + 1, ticket + 1
             if row == span[1]:
                 tree, row = tree + 1, span[0]
         # With nobody left to start, the last walkers close the gaps.
@@ -235,6 +250,7 @@ def _lowest_bits(word: int, count: int) -> int:
 @inline
 def _use_leaves(
     forest: Forest,
+    has_gaps: bool,
     trees: tuple[int, int],
     span: tuple[int, int],
     found: Ints,
@@ -245,16 +261,21 @@ def _use_leaves(
     for tree in range(trees[0], trees[1]):
         first, weight = forest.starts[tree, ENTRY_SLOTS], forest.tree_weights[tree]
         slots, values = forest.entry_slots[first:], forest.entry_values[first:]
-        for row in range(span[0], span[1]):
-            node, ticket = found[ticket], ticket + 1
-            if node == _NO_LEAF:
-                continue
+        row = span[0]
+        while row < span[1]:
+            if has_gaps:
+                gap = -minimum(found[ticket], 0)
+                row, ticket = row + gap, ticket + gap
+                if row == span[1]:
+                    break
+            node = found[ticket]
             if len(leaves):
                 leaves[row, tree] = node - forest.starts[tree, NODES]
             elif votes:
                 scores[row, _likeliest_slot(forest.nodes[node], slots, values)] += weight
             else:
                 add_leaf(forest.nodes[node], slots, values, weight, scores[row])
+            row, ticket = row + 1, ticket + 1
 
 
 @inline

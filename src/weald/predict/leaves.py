@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from weald.data.table import Table
-from weald.model.nodes import LEAF, Nodes
+from weald.model.nodes import FLAG_BITS, LEAF, Nodes
 from weald.model.trees import NODES, Trees
 from weald.predict.walk import walk
 from weald.runtime.arrays import IntMatrix, Ints, ReadOnly
+from weald.runtime.instructions import lowest_bit, wrapping_add
 from weald.runtime.kernel import kernel
 from weald.runtime.pool import map_tasks
 
-_NODES_IN_A_TASK = 2**16
+_NODES_IN_A_TASK, _LEAVES_AT_ONCE = 2**16, 2**19
 _ORIGIN = np.dtype([("parent", "u4"), ("depth", "u4")], align=True)
 Lineage = Annotated[NDArray[Any], _ORIGIN, 1]
 
@@ -43,6 +44,52 @@ def find_paths(model: Trees, table: Table, n_threads: int) -> sparse.csr_array:
 
     map_tasks(climb, n_tasks, n_threads)
     return sparse.csr_array((ones, passed, row_starts), (table.n_rows, len(model.arrays.nodes)))
+
+
+def mark_readers(model: Trees, table: Table, n_threads: int, skipped: Ints, columns: Ints) -> IntMatrix:
+    """Columns by rows: a bit for each tree in which the row's path splits on the column.
+
+    There are up to 64 trees and 64 columns. `skipped` is that of `walk`, and leaves its trees' bits clear.
+    """
+    readers, column_bits = (
+        np.zeros((len(columns), table.n_rows), np.int64),
+        np.zeros(model.n_columns, np.int64),
+    )
+    column_bits[columns] = 1 << np.arange(len(columns))
+    above, size = (
+        np.zeros(np.diff(model.starts[:, NODES]).max(), np.int64),
+        _LEAVES_AT_ONCE // table.n_rows + 1,
+    )
+    for first in range(0, len(model), size):
+        trees = model.part(first, min(first + size, len(model)))
+        # A skipped row stays at the root, which has no split above it.
+        leaves = np.zeros((table.n_rows, len(trees)), np.int64)
+        walk(trees, table, n_threads, leaves=leaves, skipped=skipped >> first)
+        _mark_readers(trees.arrays.nodes, trees.starts, leaves, column_bits, first, above, readers)
+    return readers
+
+
+@kernel
+def _mark_readers(
+    nodes: ReadOnly[Nodes],
+    starts: ReadOnly[IntMatrix],
+    leaves: ReadOnly[IntMatrix],
+    column_bits: ReadOnly[Ints],
+    first_tree: int,
+    above: Ints,
+    readers: IntMatrix,
+) -> None:
+    for tree in range(leaves.shape[1]):
+        own = nodes[starts[tree, NODES] : starts[tree + 1, NODES]]
+        for node in range(len(own)):
+            if not own[node]["tag"] & LEAF:
+                left = own[node]["link"]
+                above[left] = above[left + 1] = above[node] | column_bits[own[node]["tag"] >> FLAG_BITS]
+        for row in range(len(leaves)):
+            word = above[leaves[row, tree]]
+            while word:
+                readers[lowest_bit(word), row] |= 1 << first_tree + tree
+                word &= wrapping_add(word, -1)
 
 
 def _trace_lineage(model: Trees) -> Lineage:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -35,6 +35,17 @@ from weald.runtime.arrays import FloatMatrix, Ints
 
 PROBABILITY, DECISION, PREDICTION = "predict_proba", "decision_function", "predict"
 _EXPLAIN_MEMBERS = "Explain its members one by one, or use sklearn.inspection.permutation_importance."
+_KNOWN = (
+    Supervised,
+    Boosting,
+    Bagging,
+    Voting,
+    Stack,
+    AutoEnsemble,
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    IsolationForest,
+)
 
 
 class ShapValues(NamedTuple):
@@ -98,15 +109,14 @@ def shap_values(
     return ShapValues(squeeze_output(values), base if len(base) > 1 else float(base[0]))
 
 
-@dataclass(frozen=True)
-class _Question:
+class _Question(NamedTuple):
     X: TableLike
     background: TableLike
     n_threads: int
 
     def read_by(self, read: Any) -> _Question:
-        return replace(
-            self, X=read(self.X), background=None if self.background is None else read(self.background)
+        return _Question(
+            read(self.X), None if self.background is None else read(self.background), self.n_threads
         )
 
 
@@ -115,23 +125,13 @@ def _explain(model: Any, question: _Question, method: str | None = None) -> Shap
     while isinstance(model, FrozenEstimator):
         model = model.estimator
     name = type(model).__name__
-    if not isinstance(
-        model,
-        Supervised
-        | Boosting
-        | Bagging
-        | Voting
-        | Stack
-        | AutoEnsemble
-        | AdaBoostClassifier
-        | AdaBoostRegressor
-        | IsolationForest,
-    ):
+    if not isinstance(model, _KNOWN):
         raise TypeError(
             f"shap_values explains weald's tree models, but this is a {type(model).__module__}.{name}. Of a "
             "pipeline or a search, pass the tree model inside, with the rows that it reads."
         )
-    check_is_fitted(model)
+    if not hasattr(model, "model_"):
+        check_is_fitted(model)
     if isinstance(model, AdaBoostRegressor):
         raise ValueError(
             f"{name} predicts a weighted median, which is no sum of its members. {_EXPLAIN_MEMBERS}"
@@ -161,7 +161,7 @@ def _explain(model: Any, question: _Question, method: str | None = None) -> Shap
 
 
 def _additive_method(model: Any) -> str:
-    if is_classifier(model):
+    if isinstance(model, ClassifierMixin):
         return (
             DECISION
             if isinstance(model, Boosting | AdaBoostClassifier | Stack | AutoEnsemble)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -46,9 +46,9 @@ def explain_trees(
     if whole_blocks(table.n_rows) * len(trees.arrays.nodes) * cost < _WORK_WORTH_A_THREAD:
         n_threads = 1
     chunk_rows = _count_chunk_rows(table.n_rows, values[0].size, n_threads)
-    stops = _share_among_calls(trees, chunk_rows * cost)
+    stops, is_one_chunk = _share_among_calls(trees, chunk_rows * cost), chunk_rows >= table.n_rows
 
-    def explain_chunks(chunks: Iterator[int]) -> None:
+    def explain_chunks(chunks: Iterable[int]) -> None:
         try:
             state = idle.pop()
         except IndexError:
@@ -60,7 +60,7 @@ def explain_trees(
         outline.n_levels, outline.first_slot = table.n_levels, first_slot
         for chunk in chunks:
             rows = slice(chunk * chunk_rows, (chunk + 1) * chunk_rows)
-            blocks, n_rows = _as_blocks(table.take(rows)), len(values[rows])
+            blocks, n_rows = _as_blocks(table if is_one_chunk else table.take(rows)), len(values[rows])
             credits = aligned_zeros((trees.n_slots * len(blocks), blocks.shape[1]))
             outline.mean[:] = 0
             for first, last in pairwise(stops):
@@ -73,7 +73,10 @@ def explain_trees(
                 base[:] += outline.mean
         idle.append(state)
 
-    share_tasks(explain_chunks, -(-table.n_rows // chunk_rows), n_threads)
+    if is_one_chunk:
+        explain_chunks([0])
+    else:
+        share_tasks(explain_chunks, -(-table.n_rows // chunk_rows), n_threads)
     return values, base if background is None else predict_scores(trees, background, n_threads).mean(axis=0)
 
 
@@ -107,6 +110,8 @@ def _as_blocks(table: Table) -> FloatMatrix:
         cells[:, : table.n_rows] = table.cells
     else:
         cells[:, : table.n_rows] = (table.by_row.toarray() if table.is_sparse else table.cells).T
+    if table.n_rows <= BLOCK:
+        return cells.reshape(1, -1)
     by_block = cells.reshape(table.n_columns, -1, BLOCK).swapaxes(0, 1)
     blocks = aligned_zeros(by_block.shape)
     blocks[:] = by_block
