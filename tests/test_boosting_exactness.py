@@ -19,6 +19,7 @@ from weald.grow.boosting.sheet import Lesson
 from weald.grow.gradients import draw_rows
 from weald.grow.histogram import grower, state
 from weald.grow.losses import Loss
+from weald.grow.quantiles import weighted_quantile
 from weald.predict.scores import predict_scores
 from weald.runtime.masks import pack, unpack
 
@@ -84,6 +85,16 @@ def test_skipping_the_columns_that_a_tree_did_not_draw_changes_nothing():
     assert_allclose(model.predict(X), expected, atol=np.abs(y).max() / 2**13)
 
 
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_skipping_the_columns_that_may_not_join_a_branch_changes_nothing(many_cores, n_jobs):
+    X, _, _ = table(9_000, 30)
+    allowed = [3, 12, 20, 28]
+    y = 3 * (X[:, 3] > 0) + X[:, allowed].sum(axis=1) + X[:, 0]
+    model = regressor(max_iter=1, max_leaf_nodes=9, learning_rate=1, interaction_cst=[allowed], n_jobs=n_jobs)
+    expected = boosted_scores(X[:, allowed], y, n_leaves=9, rate=1)
+    assert_allclose(model.fit(X, y).predict(X), expected, atol=np.abs(y).max() / 2**13)
+
+
 def test_a_packed_cell_holds_the_largest_gradients_in_one_bin():
     X = np.repeat([0.0, 1.0], 20_000)[:, None]
     y = (2 * X[:, 0] - 1) * 0.998
@@ -147,6 +158,7 @@ SHAPES = {
     "sparse": (9_000, 40),
     "levels": (9_000, 4),
     "narrow": (20_000, 3),
+    "shared bytes": (40_000, 36),
 }
 
 
@@ -162,6 +174,8 @@ def test_the_model_is_the_same_on_any_number_of_threads(many_cores, shape):
     }
     if shape == "sparse":
         X = sparse.csr_array(np.where(np.abs(X) < 1, 0, X))
+    if shape == "shared bytes":
+        X[:, 20:] = X[:, 20:] > 0
     if shape == "levels":
         X[:, :2], settings["categorical_features"] = random.integers([400, 9], size=(len(X), 2)), [0, 1]
         y += X[:, 0] % 3 + X[:, 1] % 2
@@ -191,10 +205,10 @@ def test_the_order_of_the_rows_is_irrelevant():
     assert_same_model(first, second)
 
 
-@pytest.mark.parametrize("max_leaves", [None, 400])
-def test_leaves_that_gave_up_their_histograms_fill_them_again(monkeypatch, max_leaves):
+@pytest.mark.parametrize(("max_leaves", "interactions"), [(None, None), (400, None), (400, "pairwise")])
+def test_leaves_that_gave_up_their_histograms_fill_them_again(monkeypatch, max_leaves, interactions):
     X, y, _ = table(9_000)
-    model = regressor(max_iter=2, max_leaf_nodes=max_leaves, min_samples_leaf=3)
+    model = regressor(max_iter=2, max_leaf_nodes=max_leaves, min_samples_leaf=3, interaction_cst=interactions)
     roomy = weald.HistGradientBoostingRegressor(**model.get_params()).fit(X, y)
     monkeypatch.setattr(grower, "HISTOGRAM_BYTES", 0)
     assert_same_model(model.fit(X, y), roomy)
@@ -239,6 +253,30 @@ def test_bins_are_used_up_and_no_common_value_shares_one(max_bins):
     assert all(0.95 * max_bins <= len(np.unique(column)) <= max_bins for column in bins.T)
     assert np.bincount(bins[:, 0]).max() <= 1.5 * len(X) / max_bins
     assert max_bins < 255 or np.count_nonzero(bins[:, 1] == bins[0, 1]) <= 3_010
+
+
+def test_a_sparse_column_that_just_fills_a_leaf_is_split():
+    X = np.zeros((200, 3))
+    X[:, 0], X[:20, 1], X[20:39, 2] = np.arange(200) % 7, 1, 1
+    y = X[:, 1] + 5 * X[:, 2]
+    model = regressor(max_iter=3).fit(sparse.csr_array(X), y)
+    assert model.feature_importances_[1] > 0
+    assert_same_model(model, regressor(max_iter=3).fit(X, y))
+
+
+@pytest.mark.parametrize("n_values", [1, 2, 7, 8, 9, 100, 3_000])
+@pytest.mark.parametrize("level", [0.01, 0.5, 0.75, 0.999])
+def test_quantiles_are_numpys(n_values, level):
+    random = np.random.default_rng(n_values)
+    for values in (
+        random.normal(size=n_values),
+        random.integers(3, size=n_values) * 1.0,
+        np.arange(n_values),
+    ):
+        assert weighted_quantile(values, None, level) == pytest.approx(np.quantile(values, level))
+        for weights in (None, random.lognormal(0, 3, n_values), random.integers(1, 3, n_values) * 1.0):
+            expected = np.quantile(values, level, weights=weights, method="inverted_cdf")
+            assert weighted_quantile(values, weights, level, interpolates=False) == expected
 
 
 def test_a_bag_has_its_exact_size_and_favours_no_row():

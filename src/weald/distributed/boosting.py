@@ -22,7 +22,7 @@ from weald.grow.boosting.leaves import restore_directions
 from weald.grow.boosting.loop import Booster, Recipe
 from weald.grow.boosting.sheet import Lesson, MeanLosses
 from weald.grow.ledger import Ledger
-from weald.grow.losses import HUBER, QUANTILE
+from weald.grow.losses import HUBER
 from weald.model.nodes import LEAF
 from weald.runtime.arrays import Floats, Ints
 from weald.runtime.crew import Crew
@@ -114,10 +114,9 @@ class _ClusterSheet:
         return MeanLosses.of(self._shards.in_order(self._shards.ask("sum_losses")))
 
     def best_steps(self, groups: Ints | None, n_groups: int, *, refines: bool) -> Floats:
-        """`Loss.best_step` for each group of leaves, or for all the training rows."""
+        """What `search_lines` gives each group of leaves, or for all the training rows."""
         totals = self._shards.total("sort_residuals", groups, n_groups, False)
-        level = self._loss.quantile if self._loss.kind == QUANTILE else 0.5
-        steps = self._quantiles(totals, level, interpolates=not self._is_weighted)
+        steps = self._quantiles(totals, self._loss.level, interpolates=not self._is_weighted)
         if refines and self._loss.kind == HUBER:
             steps += self._shards.total("sum_clipped", steps, self._delta) / totals
         return steps

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
+from weald.grow.quantiles import weighted_quantile
 from weald.model.links import apply_link, invert_link
 from weald.model.trees import Link
 from weald.runtime.arrays import FloatMatrix, Floats
@@ -69,9 +70,7 @@ class Loss:
         elif self.kind == CUSTOM:
             return self.baseline_of_function(target, weights, offsets, slice(None))
         else:
-            best = weighted_quantile(
-                target - shifts, weights, self.quantile if self.kind == QUANTILE else 0.5
-            )
+            best = weighted_quantile(target - shifts, weights, self.level)
         return np.array([best], np.float64)
 
     def baseline_of_function(
@@ -101,15 +100,10 @@ class Loss:
                 break
         return baseline[0]
 
-    def best_step(
-        self, residuals: Floats, weights: Floats | None, delta: float, *, interpolates: bool
-    ) -> float:
-        """How far a leaf should move. For Huber's loss, this is Friedman's one step from the median."""
-        level = self.quantile if self.kind == QUANTILE else 0.5
-        step = weighted_quantile(residuals, weights, level, interpolates=interpolates)
-        if self.kind == HUBER:
-            step += np.average(np.clip(residuals - step, -delta, delta), weights=weights)
-        return step
+    @property
+    def level(self) -> float:
+        """The quantile of its residuals that a leaf moves to, if there is a line search."""
+        return self.quantile if self.kind == QUANTILE else 0.5
 
     def call(self, target: Floats, scores: FloatMatrix) -> list[FloatMatrix]:
         """The user's gradients and hessians, rows by slots, and the losses too if the function gives them."""
@@ -128,21 +122,6 @@ class Loss:
                 raise ValueError(f"The loss function returned a {name} of shape {array.shape}, not {wanted}.")
         arrays[1] = np.maximum(np.broadcast_to(arrays[1], shape), 0)
         return [array.reshape(len(target), -1) for array in arrays]
-
-
-def weighted_quantile(
-    values: Floats, weights: Floats | None, level: float, *, interpolates: bool = True
-) -> float:
-    """The least value with that share of the weight at or below it. Without weights, it may interpolate."""
-    if weights is not None:
-        order = np.argsort(values)
-        below = np.cumsum(weights[order])
-        return values[order[min(int(np.searchsorted(below, level * below[-1])), len(values) - 1)]]
-    place = level * (len(values) - 1) if interpolates else max(math.ceil(level * len(values)) - 1, 0)
-    parted = np.partition(values, lower := int(place))
-    if place == lower:
-        return parted[lower]
-    return parted[lower] + (place - lower) * (parted[lower + 1 :].min() - parted[lower])
 
 
 def _find_root(slope: Callable[[float], float]) -> float:

@@ -110,9 +110,8 @@ class HistGradientBoosting(HistogramOptions):
         edges = learn_edges(tables[0], self.max_bins, n_threads, np.flatnonzero(lesson.training))
         rules, judges = self._rules(lesson, loss, baseline), is_judged and self.scoring == "loss"
         recipe = Recipe(loss, rules, self.learning_rate, self.subsample, self.seed_, judges)
-        booster = Booster(
-            bin_tables(edges, tables, n_threads), lesson, recipe, baseline, n_threads, offsets, start
-        )
+        bins = bin_tables(edges, tables, n_threads, rules.min_rows_leaf)
+        booster = Booster(bins, lesson, recipe, baseline, n_threads, offsets, start)
         referee = Referee(self, booster, lesson, (X, X_val), earlier, callback)
         self._boost(booster, rounds, earlier, referee, is_judged)
         return self

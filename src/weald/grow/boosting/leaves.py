@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
-from numpy.typing import NDArray
 
 from weald.grow.gradients import Gradients
+from weald.grow.quantiles import Sample, quantile_of, weights_at
 from weald.grow.writer import Writer
 from weald.model.nodes import FLAG_BITS, LEAF, Nodes
 from weald.model.trees import LEAF_WEIGHTS, NODES
 from weald.runtime.arrays import FloatMatrix, Floats, Int32s, Ints, ReadOnly
 from weald.runtime.instructions import lowest_bit
 from weald.runtime.kernel import kernel
+from weald.runtime.lanes import WIDTH, load, maximum, minimum, splat, total, where
 
 _WEIGHT, _GRADIENT, _HESSIAN, _SQUARE = range(4)
 
@@ -55,15 +54,49 @@ def take_newton_steps(
         impurities[index] = max(own[_SQUARE] / own[_WEIGHT] - mean * mean, 0.0)
 
 
-def search_lines(
-    nodes: Nodes, row_leaves: Int32s, in_bag: NDArray[np.bool_], best_step: Callable[[Ints], float]
+@kernel
+def gather_residuals(
+    nodes: ReadOnly[Nodes],
+    rows: Gradients,
+    row_leaves: ReadOnly[Int32s],
+    target: ReadOnly[Floats],
+    scores: ReadOnly[Floats],
+    sample: Sample,
+    stops: Ints,
 ) -> None:
-    """Set each leaf to `best_step` of its rows."""
-    # Rows outside the bag sort last. NumPy sorts narrow keys in linear time.
-    keys = np.where(in_bag, row_leaves[: len(in_bag)], len(nodes)).astype(np.min_scalar_type(len(nodes)))
-    order, leaves = np.argsort(keys, kind="stable"), np.flatnonzero(nodes["tag"] & LEAF)
-    groups = np.split(order, np.cumsum(nodes["tag"][leaves] >> FLAG_BITS))
-    nodes["number"][leaves] = [best_step(rows) for rows in groups[:-1]]
+    """List the residuals of the rows in the bag leaf by leaf, and where each leaf's stop."""
+    position = 0
+    for index in range(len(nodes)):
+        stops[index] = position
+        position += nodes[index]["tag"] >> FLAG_BITS if nodes[index]["tag"] & LEAF else 0
+    for block in range(len(rows.in_bag)):
+        mask = rows.in_bag[block]
+        while mask:
+            row, mask = 64 * block + lowest_bit(mask), mask & (mask - 1)
+            position = stops[row_leaves[row]]
+            stops[row_leaves[row]], sample.values[position] = position + 1, target[row] - scores[row]
+            if len(rows.weights):
+                sample.weights[position] = rows.weights[row]
+
+
+@kernel
+def search_lines(
+    nodes: Nodes, sample: Sample, stops: ReadOnly[Ints], level: float, interpolates: bool, delta: float
+) -> None:
+    """Set each leaf to a quantile of its residuals. With Huber's `delta`, take Friedman's one step from there."""
+    for index in range(len(nodes)):
+        node, stop = nodes[index], stops[index]
+        if not node["tag"] & LEAF:
+            continue
+        start = stop - (node["tag"] >> FLAG_BITS)
+        node["number"] = step = quantile_of(sample, start, stop, level, interpolates)
+        if delta:
+            clipped = weights = splat(0.0)
+            for position in range(start, stop, WIDTH):
+                weight = weights_at(sample.weights, position, stop)
+                excess = minimum(maximum(load(sample.values, position) - step, -delta), delta)
+                clipped, weights = clipped + where(weight > 0, excess * weight, 0.0), weights + weight
+            node["number"] += total(clipped) / total(weights)
 
 
 @kernel

@@ -10,14 +10,15 @@ import numpy as np
 from weald.data.bins import Bins
 from weald.data.keys import Keys
 from weald.grow.boosting.learners import DeepLearner, HistogramLearner
-from weald.grow.boosting.leaves import restore_directions, search_lines, take_newton_steps
+from weald.grow.boosting.leaves import gather_residuals, restore_directions, search_lines, take_newton_steps
 from weald.grow.boosting.sheet import Lesson, MeanLosses, Sheet
 from weald.grow.deep.grower import Rules
 from weald.grow.histogram.grower import HistogramRules
 from weald.grow.ledger import Ledger
 from weald.grow.losses import HUBER, Loss
+from weald.grow.quantiles import Sample
 from weald.model.trees import Trees
-from weald.runtime.arrays import FloatMatrix, Floats, Ints
+from weald.runtime.arrays import FloatMatrix, Floats
 from weald.runtime.crew import Crew
 from weald.runtime.pool import raise_if_cancelled
 
@@ -53,7 +54,7 @@ class Booster:
         offsets: FloatMatrix | None = None,
         start: FloatMatrix | None = None,
     ) -> None:
-        self._lesson, self._recipe, self._baseline = lesson, recipe, baseline
+        self._recipe, self._baseline = recipe, baseline
         self._ledger, self._crew = Ledger(), Crew.of(n_threads if isinstance(data, Bins) else 1)
         first = baseline[None] if offsets is None else baseline + offsets
         self._sheet = sheet = Sheet(
@@ -67,6 +68,8 @@ class Booster:
         if start is not None:
             self.scores[:] = start
         n_draws = max(int(recipe.subsample * np.count_nonzero(lesson.training)), 1)
+        if recipe.loss.needs_line_search:
+            self._residuals = Sample.with_room(n_draws, is_weighted=lesson.weights is not None)
         self._learner: HistogramLearner | DeepLearner
         if isinstance(data, Bins) and isinstance(recipe.rules, HistogramRules):
             self._learner = HistogramLearner(
@@ -146,14 +149,10 @@ class Booster:
             self._search_lines()
 
     def _search_lines(self) -> None:
-        recipe, sheet, weights = self._recipe, self._sheet, self._lesson.weights
-        nodes, residuals = self._ledger.last_nodes(), sheet.residuals()
-
-        def best_step(rows: Ints) -> float:
-            own_weights = None if weights is None else weights[rows]
-            delta, interpolates = sheet.state.parameter, not recipe.is_classic
-            return recipe.loss.best_step(residuals[rows], own_weights, delta, interpolates=interpolates)
-
-        search_lines(nodes, self._learner.row_leaves, sheet.in_bag(), best_step)
+        recipe, sheet, nodes, sample = self._recipe, self._sheet, self._ledger.last_nodes(), self._residuals
+        state, stops = sheet.state, np.empty(len(nodes), np.int64)
+        gather_residuals(nodes, sheet.rows, state.row_leaves, state.target, state.scores[0], sample, stops)
+        delta = state.parameter if recipe.loss.kind == HUBER else 0.0
+        search_lines(nodes, sample, stops, recipe.loss.level, not recipe.is_classic, delta)
         if recipe.rules.directions is not None:
             restore_directions(nodes, recipe.rules.directions, np.empty((4, len(nodes))))

@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 
 from weald.grow import losses
 from weald.grow.gradients import STRIPE, Gradients, padded, shard_bounds
-from weald.grow.losses import LOSS_LANES, SOFTMAX, Loss, derivatives, row_losses, weighted_quantile
+from weald.grow.losses import LOSS_LANES, SOFTMAX, Loss, derivatives, row_losses
+from weald.grow.quantiles import weighted_quantile
 from weald.grow.writer import Writer
 from weald.model.trees import NODES
 from weald.runtime.arrays import FloatMatrix, Floats, Int32s, Ints
 from weald.runtime.crew import Crew, addresses_of, share
 from weald.runtime.elementary import log
 from weald.runtime.exponential import exp
+from weald.runtime.instructions import prefetch
 from weald.runtime.kernel import address_of, inline, kernel
 from weald.runtime.lanes import WIDTH, Lanes, load, maximum, splat, store, total, where
 from weald.runtime.masks import BLOCK, chosen_by, pack, unpack
@@ -193,6 +195,10 @@ def _derive(sheet: _Sheet, start: int, stop: int) -> None:
         targets, place = (
             (sheet.target, row) if row + LOSS_LANES <= len(sheet.target) else (sheet.last_targets, row & 63)
         )
+        # The next stripe arrives while the arithmetic goes on.
+        prefetch(sheet.row_leaves, row + STRIPE)
+        for offset in range(0, LOSS_LANES, WIDTH):
+            prefetch(sheet.scores[0], row + STRIPE + offset)
         target, loss = load(targets, place, LOSS_LANES), splat(0.0, LOSS_LANES)
         if kind == losses.CUSTOM:
             loss = load(sheet.given_losses, row, LOSS_LANES)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from weald.grow.histogram.cells import BIN
 from weald.grow.histogram.search import is_better, is_left_heavier, scan
 from weald.grow.histogram.state import FOUND_SPACING, Part, count_of, node_of
 from weald.runtime.kernel import inline, kernel
-from weald.runtime.lanes import lane, splat
-from weald.runtime.sorting import add_pair, sort_pairs
+from weald.runtime.lanes import float_bits, from_bits, lane, load, splat, store, where
+from weald.runtime.sorting import Pairs, add_pair, sort_pairs
 
 # A level with fewer rows in the node goes with the missing values, unless it could fill a leaf.
 _RARE_ROWS = 10
 # Each level's value is taken as if this many rows of the node's value had joined it.
 _SMOOTHING_ROWS = 10.0
 _NO_CREDIBILITY = 2.0**-20
+_FEW_LEVELS, LEVELS_ABREAST = 256, 32
 
 
 @kernel
@@ -21,7 +24,7 @@ def search_category(part: Part) -> None:
     work, levels, ordered = part.work, part.levels, part.ordered
     node = node_of(work.step, part.side)
     credibility = _order_levels(part, node)
-    gains, cuts = scan(part, node, ordered, levels.count + 1, part.feature, splat(0.0))
+    gains, cuts = scan(part, node, ordered, levels.count + 1, part.feature, splat(0.0), 0)
     gain, found = credibility * lane(gains, 0), work.found[FOUND_SPACING * part.number + part.side]
     if not is_better(work, gain, part.feature, found):
         return
@@ -60,7 +63,10 @@ def _order_levels(part: Part, node: int) -> float:
             surplus = gradient - mean * (tally >> units.count_bits)
             add_pair(levels, surplus / ((tally >> units.count_bits) + smoothing), number)
             spread += surplus * surplus / (tally >> units.count_bits)
-    sort_pairs(levels)
+    if levels.count <= _FEW_LEVELS:
+        _sort_few(levels)
+    else:
+        sort_pairs(levels)
     for place in range(levels.count):
         for half in range(2):
             ordered[(place + 1) * BIN + half] = cells[levels.numbers[place] * step + half]
@@ -68,3 +74,21 @@ def _order_levels(part: Part, node: int) -> float:
     if levels.count <= 2:
         return 1.0
     return max(_NO_CREDIBILITY, 1 - (levels.count - 2) * units.noise / spread) if spread > 0 else 1.0
+
+
+@inline
+def _sort_few(levels: Pairs) -> None:
+    """Place each level by counting the smaller keys. Their last bits give way to its place, so that none tie."""
+    keys, numbers, places = levels.keys, levels.spare_keys.view(np.int64), levels.spare_numbers
+    for index in range(levels.count):
+        keys[index], numbers[index] = (
+            from_bits(float_bits(keys[index]) & -_FEW_LEVELS | index),
+            levels.numbers[index],
+        )
+    for first in range(0, levels.count, LEVELS_ABREAST):
+        own, n_smaller = load(keys, first, LEVELS_ABREAST), splat(0, LEVELS_ABREAST)
+        for other in range(levels.count):
+            n_smaller = where(keys[other] < own, n_smaller + 1, n_smaller)
+        store(places, first, n_smaller)
+    for index in range(levels.count):
+        levels.numbers[places[index]] = numbers[index]

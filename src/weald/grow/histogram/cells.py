@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -18,7 +19,7 @@ from weald.data.layout import GROUP_CELLS, PANEL_LANES
 from weald.runtime.arrays import Ints
 from weald.runtime.instructions import INT, Call, instruction
 from weald.runtime.kernel import inline
-from weald.runtime.lanes import WIDTH, Lanes, LanesType, load
+from weald.runtime.lanes import WIDTH, Lanes, LanesType, convert, load
 
 # The words that one bin of a group takes.
 BIN = 2 * WIDTH
@@ -48,6 +49,12 @@ def _deinterleave(call: Call, cells: Any) -> Any:
 def read_bin(cells: Ints, number: int) -> tuple[Lanes, Lanes]:
     """The gradients and tallies of a group's features in one bin."""
     return _deinterleave(load(cells, number * BIN, BIN))
+
+
+@inline
+def hessians_in(tallies: Lanes, count_bits: int) -> Lanes:
+    """Shifted as unsigned numbers, for which more processors have an instruction."""
+    return convert(convert(tallies, np.uint64) >> count_bits, np.int64)
 
 
 @inline

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from weald.grow.histogram.state import NONE, WHOLE_TREE, Work, node_of
+from weald.grow.histogram.state import BELOW, NONE, WHOLE_TREE, Work, node_of
 from weald.runtime.arrays import Ints
 from weald.runtime.kernel import inline, kernel
 from weald.runtime.random import random_below, random_bits
@@ -17,13 +17,16 @@ def choose_features(work: Work) -> None:
         for place in range(len(in_tree)):
             in_tree[place] = work.bins.features[place]["n_bins"] > 0
         _keep_share(work, in_tree, limits.tree_share, random_bits(step.seed, -1))
+    below = work.eligible[BELOW]
+    _allow_interactions(work, step.filled, below)
+    for place in range(len(below)):
+        below[place] &= in_tree[place]
     for side in range(2):
         if step.searched >> side & 1:
-            node, eligible = node_of(step, side), work.eligible[side]
-            _allow_interactions(work, node, eligible)
+            eligible = work.eligible[side]
             for place in range(len(eligible)):
-                eligible[place] &= in_tree[place]
-            _keep_share(work, eligible, limits.node_share, random_bits(step.seed, 2 * node))
+                eligible[place] = below[place]
+            _keep_share(work, eligible, limits.node_share, random_bits(step.seed, 2 * node_of(step, side)))
 
 
 @inline

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -13,13 +12,14 @@ from weald.data.layout import FEW_ROWS, GROUP_CELLS, PANEL_LANES
 from weald.grow.deep.grower import Rules
 from weald.grow.gradients import STRIPE, Gradients, shard_bounds
 from weald.grow.histogram import growth, state
-from weald.grow.histogram.categories import search_category
+from weald.grow.histogram.categories import LEVELS_ABREAST, search_category
 from weald.grow.histogram.cells import BIN
 from weald.grow.histogram.choice import choose_features
-from weald.grow.histogram.fill import ROWS_AHEAD, fill_panel, fill_panels
+from weald.grow.histogram.fill import ROWS_AHEAD, fill_strip
 from weald.grow.histogram.finish import write_tree
 from weald.grow.histogram.quantise import quantise
 from weald.grow.histogram.rows import divide_listed, find_leaves
+from weald.grow.histogram.sharing import cut_strips, fewest_rows_for_shards, share_groups
 from weald.grow.ledger import Ledger
 from weald.runtime.arrays import Int32s, Ints
 from weald.runtime.crew import Crew, addresses_of
@@ -33,10 +33,8 @@ from weald.runtime.sorting import Pairs
 # Past this, leaves give up their histograms and fill them again when their turn comes.
 HISTOGRAM_BYTES = 2**28
 _UNLIMITED = 2**31
-# Searching fewer cells than this takes no longer than handing them to another thread.
-_CELLS_WORTH_A_SEARCHER = 1024
-# Clearing a shard's cell and fetching it from another core costs as much as this many additions to it.
-_ADDITIONS_FOR_A_CELL = 8
+# Dividing a node of fewer blocks than this takes no longer than handing some to another thread.
+_BLOCKS_WORTH_SHARING = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,14 +103,14 @@ class HistogramGrower:
         self._ledger, limits = ledger, _limits(whole, rules, rows)
         n_rows, n_nodes, n_features = whole_blocks(bins.n_rows), 2 * limits.max_leaves, len(bins.features)
         shards = shard_bounds(bins.n_rows, crew.size)
-        fills_by_shard = len(shards) > 1 and (len(bins.panels) < 4 * crew.size or len(bins.row_starts) > 0)
-        searchers = _share_groups(bins, crew.size, by_panel=not fills_by_shard)
+        searchers = share_groups(bins, crew.size)
+        min_rows_by_shards = fewest_rows_for_shards(bins, searchers, len(shards))
+        fills_by_shard = min_rows_by_shards <= bins.n_rows
         max_levels = int((bins.features["n_bins"] * bins.features["is_category"]).max())
         set_words = max(-(-max_levels // BLOCK), WIDTH) if max_levels else 0
         # Only the leaves that are still to be split need a histogram.
         n_histograms = min(limits.max_leaves // 2 + 2, max(HISTOGRAM_BYTES // (16 * bins.n_cells), 3))
         n_entries = max(stop - start for start, stop in shards) // BLOCK * min(limits.max_leaves, 32)
-        additions_for_a_row = max(bins.panels["n_lanes"].sum() + len(bins.row_cells) / bins.n_rows, 1)
         self._room = n_nodes, limits.max_leaves * (2 + max_levels // 32) if max_levels else 0
         self.work = work = state.Work(
             bins=state.Binned(**bins._asdict()),
@@ -143,8 +141,10 @@ class HistogramGrower:
             shard_sums=np.empty((len(shards), 2), np.int64),
             histograms=aligned_empty((n_histograms, 2 * bins.n_cells), np.int64),
             shard_histograms=aligned_empty((len(shards) * fills_by_shard, 2 * bins.n_cells), np.int64),
-            min_rows_by_shards=int(_ADDITIONS_FOR_A_CELL * bins.n_cells / additions_for_a_row)
-            * (len(searchers) == 1),
+            min_rows_by_shards=min_rows_by_shards,
+            min_rows_to_share=_BLOCKS_WORTH_SHARING
+            if n_rows // BLOCK >= _BLOCKS_WORTH_SHARING
+            else _UNLIMITED,
             entries=np.zeros((len(shards), 2 * n_entries + growth.ENTRIES_SPARE), np.int64),
             extents=np.empty((len(shards), 2 * n_nodes + WIDTH), np.int64),
             listed=np.zeros(n_rows + len(shards) * (BLOCK + ROWS_AHEAD), np.int32),
@@ -153,14 +153,13 @@ class HistogramGrower:
             leaf_bytes=aligned_empty(n_rows, np.uint8),
             row_leaves=aligned_empty(n_rows, np.int32),
             leaf_weights=np.empty((len(shards), n_nodes + WIDTH), np.int64),
-            eligible=np.tile(bins.features["n_bins"] > 0, (3, 1)).astype(np.int64),
+            eligible=np.tile(bins.features["n_bins"] > 0, (4, 1)).astype(np.int64),
             found=aligned_zeros(state.FOUND_SPACING * len(searchers), state.SPLIT),
             found_sets=aligned_zeros((2 * len(searchers), set_words), np.int64),
             quantise=address_of(quantise),
             advance_shard=address_of(growth.advance_shard),
             advance_searcher=address_of(growth.advance_searcher),
-            fill_panel=address_of(fill_panel),
-            fill_panels=address_of(fill_panels),
+            fill_strip=address_of(fill_strip),
             find_leaves=address_of(find_leaves),
         )
         # The rest is compiled only for the fits that can reach it.
@@ -168,12 +167,12 @@ class HistogramGrower:
             work.search_category = address_of(search_category)
         if len(bins.row_starts):
             work.divide_listed = address_of(divide_listed)
-        if min(rules.tree_share, rules.node_share) < 1 or rules.max_interacting or rules.interacting:
+        if limits.skips_features or rules.node_share < 1:
             work.choose_features = address_of(choose_features)
-        self._shards = [_part(work, number, rows=bounds) for number, bounds in enumerate(shards)]
+        panels = cut_strips(bins, 0, len(bins.groups))
+        self._shards = [_part(work, number, panels, rows=bounds) for number, bounds in enumerate(shards)]
         self._searchers = [
-            _part(work, number, groups=bounds, max_levels=max_levels)
-            for number, bounds in enumerate(searchers)
+            _part(work, number, strips, max_levels=max_levels) for number, strips in enumerate(searchers)
         ]
         work.shards, work.searchers = addresses_of(self._shards), addresses_of(self._searchers)
         for number, (start, _) in enumerate(shards):
@@ -219,6 +218,7 @@ def _limits(bins: Bins, rules: HistogramRules, rows: Gradients) -> state.Limits:
         random_cuts=rules.random_cuts,
         is_plain=not (rules.l1 or rules.random_cuts or directions.any()),
         directions=directions,
+        skips_features=bool(rules.tree_share < 1 or rules.max_interacting or rules.interacting),
         tree_share=rules.tree_share,
         node_share=rules.node_share,
         max_interacting=rules.max_interacting or _UNLIMITED,
@@ -235,23 +235,11 @@ def _limits(bins: Bins, rules: HistogramRules, rows: Gradients) -> state.Limits:
     return limits
 
 
-def _share_groups(bins: Bins, n_threads: int, *, by_panel: bool) -> list[tuple[int, int]]:
-    """Runs of groups of about equal cost, for as many searchers as are worth having."""
-    costs = bins.groups["n_cells"] + (by_panel and bins.n_rows // 2) + 64
-    starts = bins.panels["first_group"] if by_panel else np.arange(len(costs))
-    ends = np.cumsum(costs)
-    middles = (ends - costs)[starts] + np.add.reduceat(costs, starts) / 2
-    n_searchers = min(n_threads, max(ends[-1] // _CELLS_WORTH_A_SEARCHER, 1))
-    owners = middles * n_searchers // ends[-1]
-    bounds = [*starts[np.diff(owners, prepend=-1) > 0].tolist(), len(costs)]
-    return list(pairwise(bounds))
-
-
 def _part(
     work: state.Work,
     number: int,
+    strips: state.Strips,
     rows: tuple[int, int] = (0, 0),
-    groups: tuple[int, int] = (0, 0),
     max_levels: int = 0,
 ) -> state.Part:
     part = state.Part(
@@ -259,11 +247,11 @@ def _part(
         number=number,
         start=rows[0],
         stop=rows[1],
-        first_group=groups[0],
-        last_group=groups[1],
+        strips=strips,
         lanes=aligned_zeros(2 * PANEL_LANES, np.int64),
         packed=aligned_zeros(PANEL_LANES // WIDTH * GROUP_CELLS * work.limits.may_pack, np.int64),
     )
     if max_levels:
-        part.levels, part.ordered = Pairs.with_room(max_levels), aligned_zeros(max_levels * BIN, np.int64)
+        part.levels = Pairs.with_room(max_levels + LEVELS_ABREAST)
+        part.ordered = aligned_zeros(max_levels * BIN, np.int64)
     return part

@@ -1,19 +1,18 @@
 """Grow one tree. The leader decides; each split then takes two steps that the crew shares.
 
-First each shard divides its rows and fills a histogram for the smaller child. Then each searcher sums its
-features over the shards, subtracts them from the parent's for the larger child, and searches both.
+First each shard divides its rows. Then each searcher completes its features' histogram for the smaller
+child, subtracts that from the parent's for the larger one, and searches both.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from weald.grow.histogram.fill import complete_group
+from weald.grow.histogram.fill import complete_group, span_of
 from weald.grow.histogram.quantise import quantise_rows
 from weald.grow.histogram.rows import divide, gather_root, list_node
 from weald.grow.histogram.search import best_value, describe_split, is_better, search_group
 from weald.grow.histogram.state import (
-    BY_LEADER,
     BY_SEARCHERS,
     BY_SHARDS,
     ENTRIES_USED,
@@ -42,26 +41,27 @@ def advance_shard(part: Part) -> None:
         gather_root(part)
     if step.divided == NONE or step.searched:
         list_node(part, step.filled)
-        if step.filler == BY_SHARDS:
-            run(work.fill_panels, part)
+        for number in range(len(part.strips) if step.filler == BY_SHARDS else 0):
+            part.strip = number
+            run(work.fill_strip, part)
 
 
 @kernel
 def advance_searcher(part: Part) -> None:
-    work, step = part.work, part.work.step
+    work, step, groups = part.work, part.work.step, part.work.bins.groups
     found = work.found[FOUND_SPACING * part.number :]
     found[0]["gain"] = found[1]["gain"] = 0.0
-    for number in range(len(work.bins.panels)):
-        panel = work.bins.panels[number]
-        first, last = max(panel["first_group"], part.first_group), min(panel["last_group"], part.last_group)
-        if first < last and step.filler == BY_SEARCHERS:
-            part.panel = number
-            run(work.fill_panel, part)
-        for group in range(first, last):
+    for number in range(len(part.strips)):
+        if step.filler == BY_SEARCHERS:
+            part.strip = number
+            run(work.fill_strip, part)
+        strip, following = part.strips[number], part.strips[min(number + 1, len(part.strips) - 1)]
+        ahead = span_of(groups[following["first_group"]])[0] - span_of(groups[strip["first_group"]])[0]
+        for group in range(strip["first_group"], strip["last_group"]):
             complete_group(work, group)
             for side in range(2):
                 if step.searched >> side & 1:
-                    search_group(part, group, side)
+                    search_group(part, group, side, ahead)
     for side in range(2):
         if found[side]["gain"] > 0 and not work.bins.features[found[side]["feature"]]["is_category"]:
             describe_split(work, work.tree.nodes[node_of(step, side)], found[side])
@@ -164,15 +164,17 @@ def value_of(work: Work, node: np.void) -> float:
 def _take_step(work: Work, divided: int, filled: int, derived: int, searched: int) -> None:
     tree, step, fills = work.tree, work.step, divided == NONE or searched != 0
     step.divided, step.filled, step.derived, step.searched = divided, filled, derived, searched
-    is_large = count_of(work.units, tree.nodes[filled]["tally"]) >= work.min_rows_by_shards
-    step.filler = BY_SEARCHERS if not len(work.shard_histograms) else BY_SHARDS if is_large else BY_LEADER
+    is_large = fills and count_of(work.units, tree.nodes[filled]["tally"]) >= work.min_rows_by_shards
+    step.filler = BY_SHARDS if is_large else BY_SEARCHERS
     if fills:
         tree.nodes[filled]["histogram"] = _claim_histogram(work)
-    if searched and work.choose_features:
+    if fills and work.choose_features:
         run(work.choose_features, work)
-    share(work.crew, work.advance_shard, work.shards)
-    if fills and step.filler == BY_LEADER:
-        run(work.fill_panels, work.shards[0])
+    if is_large or count_of(work.units, tree.nodes[max(divided, 0)]["tally"]) >= work.min_rows_to_share:
+        share(work.crew, work.advance_shard, work.shards)
+    else:
+        for shard in range(len(work.shards)):
+            run(work.advance_shard, work.shards[shard])
     if fills:
         share(work.crew, work.advance_searcher, work.searchers)
     for side in range(2 if derived != NONE else searched):

@@ -12,12 +12,14 @@ from weald.grow.histogram.state import ENTRIES_USED, LISTED_START, LISTED_STOP, 
 from weald.runtime.arrays import Bytes, Ints, ReadOnly
 from weald.runtime.instructions import bit_length, prefetch
 from weald.runtime.kernel import inline, kernel, run
-from weald.runtime.lanes import WIDTH, bits, convert, load, splat, store, where
+from weald.runtime.lanes import WIDTH, Lanes, bits, convert, load, splat, store, where
 from weald.runtime.masks import BLOCK, chosen_by, list_rows, look_up
 
 _BY_CUT, _BY_SET, _BY_MASK = range(3)
 _ENTRIES_AHEAD = 2 * 24
-_BIT_VALUES = np.array([1 << (number & 7) for number in range(BLOCK)], np.uint8)
+# A set of levels fits half a block of bytes, and AVX2 can look up no more at once.
+_HALF = BLOCK // 2
+_BIT_VALUES = np.array([1 << (number & 7) for number in range(_HALF)], np.uint8)
 
 
 @inline
@@ -41,14 +43,14 @@ def divide(part: Part, node: int, smaller: int) -> None:
     column, test, flip = work.bins.by_column[feature["start"] :], _BY_CUT, 0 if smaller == left else -1
     # Less one, the missing bin wraps round to be the highest.
     shift = np.uint8(1 - split["missing_left"])
-    cut, levels = np.uint8(split["cut"] - shift), splat(np.uint8(0), BLOCK)
+    cut, levels = np.uint8(split["cut"] - shift), splat(np.uint8(0), _HALF)
     if feature["default_bin"] >= 0:
         run(work.divide_listed, part)
         test = _BY_MASK
     elif feature["is_category"]:
-        levels = load(tree.level_sets[node].view(np.uint8), 0, BLOCK)
+        levels = load(tree.level_sets[node].view(np.uint8), 0, _HALF)
         test, flip = _BY_SET, flip ^ -split["missing_left"]
-    bit_values = load(_BIT_VALUES, 0, BLOCK)
+    bit_values = load(_BIT_VALUES, 0, _HALF)
     start, stop = extents[2 * node], extents[2 * node + 1]
     kept = start
     first = moved = work.listed_extents[part.number, ENTRIES_USED]
@@ -58,11 +60,11 @@ def divide(part: Part, node: int, smaller: int) -> None:
             chosen = work.goes_left[block]
         else:
             prefetch(column, entries[entry + _ENTRIES_AHEAD] * BLOCK)
-            bins = load(column, block * BLOCK, BLOCK)
             if test == _BY_CUT:
-                chosen = bits(bins - shift <= cut)
+                chosen = bits(load(column, block * BLOCK, BLOCK) - shift <= cut)
             else:
-                chosen = bits(look_up(levels, bins >> 3) & look_up(bit_values, bins & 7) != 0)
+                chosen = _among(levels, bit_values, load(column, block * BLOCK, _HALF))
+                chosen |= _among(levels, bit_values, load(column, block * BLOCK + _HALF, _HALF)) << _HALF
         leaving = (chosen ^ flip) & mask
         # Write to both sides and advance those that got a row: a branch here would be mispredicted.
         entries[kept], entries[kept + 1] = block, mask ^ leaving
@@ -73,6 +75,11 @@ def divide(part: Part, node: int, smaller: int) -> None:
     extents[2 * larger], extents[2 * larger + 1] = start, kept
     extents[2 * smaller], extents[2 * smaller + 1] = first, moved
     work.listed_extents[part.number, ENTRIES_USED] = moved
+
+
+@inline
+def _among(levels: Lanes, bit_values: Lanes, bins: Lanes) -> int:
+    return bits(look_up(levels, bins >> 3) & look_up(bit_values, bins & 7) != 0)
 
 
 @kernel

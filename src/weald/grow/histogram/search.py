@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from weald.grow.histogram.cells import read_bin
+from weald.grow.histogram.cells import BIN, hessians_in, read_bin
 from weald.grow.histogram.fill import sum_bins
 from weald.grow.histogram.state import FOUND_SPACING, Part, Units, Work, count_of, node_of
 from weald.runtime.arrays import Ints
+from weald.runtime.instructions import prefetch
 from weald.runtime.kernel import inline, run
 from weald.runtime.lanes import (
     WIDTH,
     Lanes,
     bits,
+    float_bits,
+    from_bits,
     highest,
     lane,
     load,
@@ -26,6 +29,7 @@ from weald.runtime.random import random_below, random_bits
 
 # A gain that is this small a part of what the node gains without a split is rounding error.
 _NEGLIGIBLE = 2.0**-44
+_SIGN = -(2**63)
 
 
 @inline
@@ -41,27 +45,49 @@ def best_value(units: Units, node: np.void, gradient: Lanes, hessian: Lanes) -> 
 
 @inline
 def scan(
-    part: Part, node: int, cells: Ints, n_bins: int, first_feature: int, directions: Lanes
+    part: Part, node: int, cells: Ints, n_bins: int, first_feature: int, directions: Lanes, ahead: int
 ) -> tuple[Lanes, Lanes]:
-    """Each feature's best gain, and twice its cut, plus one if missing values go left."""
+    """Each feature's best gain, and twice its cut, plus one if missing values go left.
+
+    Meanwhile the words that lie so far `ahead` are fetched from memory, for a later group.
+    """
+    # Compiled twice, the plain loop has all the registers to itself.
+    if part.work.limits.is_plain:
+        return _scan(part, node, cells, n_bins, first_feature, directions, ahead, True)
+    return _scan(part, node, cells, n_bins, first_feature, directions, ahead, False)
+
+
+@inline
+def _scan(
+    part: Part,
+    node: int,
+    cells: Ints,
+    n_bins: int,
+    first_feature: int,
+    directions: Lanes,
+    ahead: int,
+    is_plain: bool,
+) -> tuple[Lanes, Lanes]:
     work = part.work
     units, limits, grown = work.units, work.limits, work.tree.nodes[node]
-    count_bits, is_plain, l2 = units.count_bits, limits.is_plain, units.l2
+    count_bits, l2 = units.count_bits, units.l2
     counted, gradient = (1 << count_bits) - 1, float(grown["gradient"])
     fewest, most = limits.min_rows_leaf, (grown["tally"] & counted) - limits.min_rows_leaf
     hessian, least = (grown["tally"] >> count_bits) + 2 * l2, units.min_hessian + l2
-    only_cuts = _draw_cuts(part, node, cells, n_bins, first_feature) if limits.random_cuts else splat(0)
+    draws = limits.random_cuts and not is_plain
+    only_cuts = _draw_cuts(part, node, cells, n_bins, first_feature) if draws else splat(0)
     missing_gradients, missing_tallies = read_bin(cells, 0)
     best, cuts = splat(0.0), splat(0)
     for missing_left in range(1 + (bits(missing_tallies != 0) != 0)):
         gradients, tallies = missing_gradients * missing_left, missing_tallies * missing_left
+        codes = splat(missing_left)
         for cut in range(1, n_bins):
+            prefetch(cells, ahead + cut * BIN)
+            prefetch(cells, ahead + cut * BIN + WIDTH)
             more_gradients, more_tallies = read_bin(cells, cut)
-            gradients, tallies = gradients + more_gradients, tallies + more_tallies
-            left, left_hessians = to_float(gradients), to_float(tallies >> count_bits) + l2
-            right, right_hessians = gradient - left, hessian - left_hessians
-            is_valid = (tallies & counted >= fewest) & (tallies & counted <= most)
-            is_valid &= minimum(left_hessians, right_hessians) >= least
+            gradients, tallies, codes = gradients + more_gradients, tallies + more_tallies, codes + 2
+            left, left_hessians = to_float(gradients), to_float(hessians_in(tallies, count_bits)) + l2
+            right, right_hessians, counts = gradient - left, hessian - left_hessians, tallies & counted
             if is_plain:
                 # The usual sum of two quotients, less a constant: one division, and no cancellation.
                 contrast = left * right_hessians - right * left_hessians
@@ -69,11 +95,15 @@ def scan(
             else:
                 left_values, left_gains = best_value(units, grown, left, left_hessians)
                 right_values, right_gains = best_value(units, grown, right, right_hessians)
-                is_valid &= ((right_values - left_values) * directions >= 0) & (left_values != right_values)
+                is_valid = ((right_values - left_values) * directions >= 0) & (left_values != right_values)
                 is_valid &= (only_cuts == 0) | (only_cuts == cut)
-                gains = left_gains + right_gains
-            cuts = where(is_valid & (gains > best), 2 * cut + missing_left, cuts)
-            best = maximum(best, where(is_valid, gains, 0.0))
+                gains = where(is_valid, left_gains + right_gains, 0.0)
+            # A limit that is broken lends its sign to the gain. Joining masks is slow without AVX-512.
+            slack = (
+                counts - fewest | most - counts | float_bits(minimum(left_hessians, right_hessians) - least)
+            )
+            gains = from_bits(float_bits(gains) | slack & _SIGN)
+            cuts, best = where(gains > best, codes, cuts), maximum(best, gains)
     unsplit = best_value(units, grown, gradient, hessian - l2)[1]
     best = best / hessian - unsplit * (l2 / hessian) if is_plain else best - unsplit
     return where((cuts > 0) & (best > _NEGLIGIBLE * abs(unsplit)), best, 0.0), cuts
@@ -98,7 +128,7 @@ def _draw_cuts(part: Part, node: int, cells: Ints, n_bins: int, first_feature: i
 
 
 @inline
-def search_group(part: Part, group: int, side: int) -> None:
+def search_group(part: Part, group: int, side: int, ahead: int) -> None:
     work = part.work
     node, first = node_of(work.step, side), group * WIDTH
     histogram, eligible = work.histograms[work.tree.nodes[node]["histogram"]], work.eligible[side]
@@ -114,7 +144,7 @@ def search_group(part: Part, group: int, side: int) -> None:
     if not n_bins:
         return
     cells = histogram[2 * work.bins.groups[group]["first_cell"] :]
-    gains, cuts = scan(part, node, cells, n_bins, first, load(work.limits.directions, first))
+    gains, cuts = scan(part, node, cells, n_bins, first, load(work.limits.directions, first), ahead)
     gains = where(load(part.lanes, WIDTH) != 0, gains, 0.0)
     found, gain = work.found[FOUND_SPACING * part.number + side], highest(gains)
     for offset in range(WIDTH):

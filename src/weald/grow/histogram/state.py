@@ -17,12 +17,11 @@ from weald.runtime.sorting import Pairs
 from weald.runtime.struct import EMPTY, Struct
 
 NONE = -1
-# Who fills a histogram. Shards fill one each from their own rows, to be summed: a waste if the rows are few,
-# when the leader fills it alone, or if the panels are many, when each searcher fills its own.
-BY_SHARDS, BY_LEADER, BY_SEARCHERS = range(3)
+# Who fills a histogram.
+BY_SHARDS, BY_SEARCHERS = range(2)
 
 
-def _record(integers: str, floats: str) -> np.dtype[Any]:
+def _record(integers: str, floats: str = "") -> np.dtype[Any]:
     fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
     return np.dtype(fields, align=True)
 
@@ -31,8 +30,11 @@ def _record(integers: str, floats: str) -> np.dtype[Any]:
 GROWN = _record("gradient tally depth parent child histogram", "lower upper")
 # Bins from 1 to `cut` go left. `gradient` and `tally` are those of the left child.
 SPLIT = _record("feature cut missing_left gradient tally", "gain")
+# A panel, or some of its groups. Its lanes are the panel's from `first_lane`, whose byte of row 0 is at `start`.
+STRIP = _record("first_group last_group first_lane n_lanes start row_bytes")
 GrownNodes = Annotated[NDArray[Any], GROWN, 1]
 Splits = Annotated[NDArray[Any], SPLIT, 1]
+Strips = Annotated[NDArray[Any], STRIP, 1]
 
 
 class Binned(Struct):
@@ -72,6 +74,8 @@ class Limits(Struct):
     """Whether gains need no L1 term, bounds or random cuts."""
     directions: Floats
     """For each feature: 1 if predictions must rise with it, -1 if they must fall, or else 0."""
+    skips_features: bool
+    """Whether whole branches go without some features, which then need no histograms."""
     tree_share: float
     node_share: float
     max_interacting: int
@@ -117,16 +121,17 @@ class Step(Struct):
 class Sapling(Struct):
     nodes: GrownNodes
     splits: Splits
-    n_nodes: int = 0
     level_sets: IntMatrix
     """For each node that splits a category, a bit for each bin that goes the other way from missing values."""
     frontier: Ints
     """The leaves that have a split, the next to be made last."""
-    n_frontier: int = 0
     spare_histograms: Ints
-    n_spare: int = 0
     weights: Floats
     losses: Floats
+    # These change at every split, so they keep clear of the cache line that the other threads read.
+    n_nodes: int = 0
+    n_frontier: int = 0
+    n_spare: int = 0
     marks: Ints
     candidates: Ints
 
@@ -150,8 +155,9 @@ class Work(Struct):
     shard_sums: IntMatrix
     histograms: IntMatrix
     shard_histograms: IntMatrix
-    """Empty if the searchers fill."""
+    """Empty if the searchers always fill."""
     min_rows_by_shards: int
+    min_rows_to_share: int
 
     entries: IntMatrix
     """For each shard, the rows of its nodes, as pairs of a block and a mask that is not empty."""
@@ -166,7 +172,7 @@ class Work(Struct):
     leaf_weights: IntMatrix
 
     eligible: IntMatrix
-    """For the two nodes of a step and for the whole tree, whether each feature may be split."""
+    """Whether each feature may be split: in the two nodes of a step, at or below them, and in the whole tree."""
     found: Splits
     found_sets: IntMatrix
     """Each searcher's best splits of the two nodes."""
@@ -174,8 +180,7 @@ class Work(Struct):
     quantise: int
     advance_shard: int
     advance_searcher: int
-    fill_panel: int
-    fill_panels: int
+    fill_strip: int
     find_leaves: int
     search_category: int = 0
     choose_features: int = 0
@@ -189,14 +194,13 @@ class Part(Struct):
     number: int
     start: int
     stop: int
-    first_group: int
-    last_group: int
+    strips: Strips
     lanes: Ints
     packed: Ints
     """A panel of packed cells, all zero between uses."""
 
     # Arguments for the kernels that are called by address.
-    panel: int = 0
+    strip: int = 0
     side: int = 0
     feature: int = 0
 
@@ -208,7 +212,8 @@ class Part(Struct):
 # Cells of `listed_extents`, and how far apart searchers keep their finds: on cache lines of their own.
 LISTED_START, LISTED_STOP, ENTRIES_USED = range(3)
 FOUND_SPACING = 4
-WHOLE_TREE = 2
+# Rows of `eligible`.
+BELOW, WHOLE_TREE = 2, 3
 
 
 @inline
