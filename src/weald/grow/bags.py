@@ -227,11 +227,12 @@ def _list_rows(bag: Bag) -> None:
         while word:
             unit = 64 * index + lowest_bit(word)
             word &= word - 1
-            start, stop = unit, unit + 1
             if len(bag.unit_starts):
-                start, stop = bag.unit_starts[unit], bag.unit_starts[unit + 1]
-            for position in range(start, stop):
-                bag.rows[size], bag.counts[size] = bag.unit_rows[position], bag.times_drawn[unit]
+                for position in range(bag.unit_starts[unit], bag.unit_starts[unit + 1]):
+                    bag.rows[size], bag.counts[size] = bag.unit_rows[position], bag.times_drawn[unit]
+                    size += 1
+            else:
+                bag.rows[size], bag.counts[size] = bag.unit_rows[unit], bag.times_drawn[unit]
                 size += 1
             bag.times_drawn[unit] = 0
     bag.size = size

@@ -47,7 +47,8 @@ def prepare_for(forest: Forest, table: Table, n_threads: int, *, is_lone: bool =
     passes = len(forest.seeds) * _visits_per_tree(forest) / table.n_rows * share_of_columns
     # Large trees cut ranks a little differently from values, and must not depend on how many are grown.
     must_rank = not rules.random_cuts and n_rows > EXACT_ROWS and not is_lone
-    if passes < (8 if rules.random_cuts else 1) and not must_rank:
+    is_brief = passes * table.n_rows * table.n_columns < _STEPS_IN_A_BATCH / 16
+    if (is_brief or passes < (8 if rules.random_cuts else 1)) and not must_rank:
         return plain_keys(table)
     return prepare_keys(table, ranked=not rules.random_cuts, also_by_row=passes > 32, n_threads=n_threads)
 

@@ -63,7 +63,8 @@ class Struct:
     def __init__(self, **fields: Any) -> None:
         slots = np.zeros(self._numba_type_.n_slots, np.int64)
         # Python sets a cell of a memoryview several times faster than one of an array.
-        self._integers, self._floats = memoryview(slots), memoryview(slots.view(np.float64))
+        self._integers: Any = slots.data
+        self._floats: Any = slots.view(np.float64).data
         self._address = slots.ctypes.data
         self._held: dict[str, Any] = {}
         if unknown := fields.keys() - self._numba_type_.fields.keys():

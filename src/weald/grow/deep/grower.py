@@ -18,7 +18,7 @@ from weald.grow.deep.cuts import SPAN_A_ROW
 from weald.grow.deep.finish import write_tree
 from weald.grow.deep.growth import DONE, NEEDS_ROOM, grow_batch, plant
 from weald.grow.deep.medians import score_medians, summarise_medians
-from weald.grow.deep.rows import MOST_ROWS
+from weald.grow.deep.rows import MOST_ROWS_FOR_BEST_CUTS, MOST_ROWS_FOR_RANDOM_CUTS
 from weald.grow.deep.sparse import enter_sparse, lump_sparse, spread_sparse
 from weald.grow.deep.split import BATCH, BATCH_KEYS, split_node
 from weald.grow.deep.summary import summarise
@@ -140,7 +140,7 @@ class DeepGrower:
             pairs=Pairs.with_room(n_rows),
             writer=_writer(max_trees, n_leaves, n_rows if has_labels else n_leaves * n_slots, n_slots, rules),
             rows=aligned_empty(n_rows + WIDTH, np.int32),
-            block=aligned_empty(min(n_rows, MOST_ROWS) * WIDTH),
+            block=aligned_empty(int(limits.most_rows_by_lane[WIDTH]) * WIDTH),
             centres=np.zeros(n_slots),
             plant=address_of(plant),
             split_node=address_of(split_node),
@@ -224,6 +224,7 @@ def _limits(rules: Rules, target: Target, n_levels: Ints) -> state.Limits:
         min_weight_fraction=rules.min_weight_fraction,
         min_impurity_decrease=rules.min_impurity_decrease,
         ccp_alpha=rules.ccp_alpha,
+        most_rows_by_lane=MOST_ROWS_FOR_RANDOM_CUTS if rules.random_cuts else MOST_ROWS_FOR_BEST_CUTS,
         describes_every_node=rules.describes_every_node,
         is_scored_apart=is_apart.view(np.uint8),
     )
@@ -343,7 +344,7 @@ def _levels(n_levels: int) -> state.Levels:
 
 
 def _medians(n_rows: int, n_outputs: int) -> state.Medians:
-    weights, amounts = aligned_empty((2, 1 + n_outputs, round_up(2.25 * n_rows + WIDTH)), np.int64)
+    weights, amounts = aligned_empty((2, 1 + n_outputs, round_up(9 * n_rows // 4 + WIDTH)), np.int64)
     return state.Medians(
         targets=np.empty((n_outputs, n_rows)),
         places=np.empty((n_outputs, n_rows), np.int64),

@@ -84,7 +84,7 @@ def _rank_targets(work: Work) -> None:
             scratch.targets[output, place] = pairs.keys[place]
             scratch.places[output, pairs.numbers[place]] = place
             _add_row(work, _WHOLE + output, output, pairs.numbers[place])
-        scratch.whole_loss += _loss(work, output, True, work.tally.weight, work.tally.totals[1 + output])
+        scratch.whole_loss += _loss(work, output, True, int(work.tally.weight), work.tally.totals[1 + output])
 
 
 @inline
@@ -126,7 +126,7 @@ def _sweep(work: Work, n_moved: int) -> None:
             weight, amount = weight + row_weight, amount + row_amount
             if not scratch.joiners[size]:
                 continue
-            right_weight, right_amount = tally.weight - weight, tally.totals[1 + output] - amount
+            right_weight, right_amount = int(tally.weight) - weight, tally.totals[1 + output] - amount
             scratch.losses[size] += _loss(work, output, False, weight, amount)
             scratch.losses[size] += _loss(work, output, True, right_weight, right_amount)
             if work.candidates.direction and not is_monotonic(

@@ -1,7 +1,7 @@
-"""Propose random cuts in several columns at once, a column to a lane, reading a small node row by row.
+"""Propose cuts in several columns at once, a column to a lane, reading a small node row by row.
 
 Most nodes hold a handful of rows, and one column at a time they are all overhead. This gives the very
-candidates that `propose_random_cut` would, for columns of finite numbers.
+candidates that `cuts.py` would, for columns of finite numbers.
 """
 
 from __future__ import annotations
@@ -28,7 +28,9 @@ from weald.runtime.lanes import (
     where,
 )
 
-MOST_ROWS = WIDTH**3
+MOST_ROWS_FOR_RANDOM_CUTS = np.arange(WIDTH + 1) ** 3
+MOST_ROWS_FOR_BEST_CUTS = np.arange(WIDTH + 1) * 2
+"""For each number of lanes in use, the largest node that gains by this."""
 KEYS_NOT_KEPT = -1
 
 
@@ -36,13 +38,13 @@ KEYS_NOT_KEPT = -1
 def count_columns_by_row(work: Work, draw: int, n_wanted: int) -> int:
     """How many of the next columns drawn are better read row by row. Empty lanes must not cost too much."""
     n_rows, is_plain = work.tally.n_rows, work.source.is_plain
-    if n_rows > MOST_ROWS or not work.limits.random_cuts or work.source.is_sparse:
+    if n_rows > work.limits.most_rows_by_lane[WIDTH] or work.source.is_sparse:
         return 0
     width = min(n_wanted - draw, WIDTH)
     if not work.source.are_all_plain:
         for lane in range(width - 1, -1, -1):
             width = where(is_plain[work.tree.columns[draw + lane]] != 0, width, lane)
-    return where(n_rows <= width * width * width, width, 0)
+    return where(n_rows <= work.limits.most_rows_by_lane[width], width, 0)
 
 
 @inline
@@ -62,21 +64,27 @@ def propose_by_row(work: Work, draw: int, width: int) -> bool:
         source.is_plain[work.tree.columns[draw + lowest_bit(odd)]], source.are_all_plain = False, False
         return False
     varies = is_wanted & (lows < highs)
-    if bits(varies):
-        # No row is at or below NaN, which makes a candidate void.
+    if not bits(varies):
+        return True
+    # No row is at or below NaN, which makes a candidate void.
+    candidates, first = work.candidates, work.candidates.count
+    store(candidates.tags, first, convert(load(work.tree.columns, draw), np.int64) << FLAG_BITS)
+    store(candidates.key_starts, first, splat(KEYS_NOT_KEPT))
+    if work.limits.random_cuts:
         _add_candidates(
-            work, draw, where(varies, random_cut(lows, highs, load(work.tree.luck, draw)), np.nan)
+            work, first, where(varies, random_cut(lows, highs, load(work.tree.luck, draw)), np.nan)
         )
+    else:
+        for position in range(n_rows):
+            _add_candidates(work, first, where(varies, load(block, position * WIDTH), np.nan))
     return True
 
 
 @inline
-def _add_candidates(work: Work, draw: int, cuts: Lanes) -> None:
+def _add_candidates(work: Work, first_segment: int, cuts: Lanes) -> None:
     candidates, block, index = work.candidates, work.block, work.candidates.count
     store(candidates.cuts, index, cuts)
-    store(candidates.segments, index, counting_from(index))
-    store(candidates.tags, index, convert(load(work.tree.columns, draw), np.int64) << FLAG_BITS)
-    store(candidates.key_starts, index, splat(KEYS_NOT_KEPT))
+    store(candidates.segments, index, counting_from(first_segment))
     for channel in range(count_channels(work.tally)):
         start, stop, amounts = channel_rows(work.tally, channel)
         sums = splat(0)

@@ -54,6 +54,7 @@ class Limits(Struct):
     min_impurity_decrease: float
     ccp_alpha: float
     steps_a_cell: int = 1
+    most_rows_by_lane: Ints
     describes_every_node: bool
     """Whether inner nodes' values are written, since the leaves' would not add up to them."""
     is_scored_apart: Bytes
