@@ -1,5 +1,6 @@
 """SHAP values are the Shapley values of the model's raw score."""
 
+import copy
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -327,3 +328,21 @@ def test_kept_scratch_serves_many_threads_and_goes_with_the_model():
     model = None
     gc.collect()
     assert trees() is None
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        weald.HistGradientBoostingClassifier(max_iter=5),
+        weald.RandomForestClassifier(5, max_depth=5),
+        weald.BaggingRegressor(weald.DecisionTreeRegressor(min_samples_split=1000)),
+    ],
+)
+def test_remembered_outlines_give_the_bits_of_new_ones(model, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(200, 4))
+    model.set_params(random_state=0).fit(X, np.digitize(X[:, 0] + X[:, 1], [-1, 1]))
+    for n_rows, work in [(3, 1), (70, 2**25), (1, 1)]:
+        monkeypatch.setattr("weald.explain.shapley.trees._WORK_IN_A_CALL", work)
+        again, first = (weald.shap_values(each, X[:n_rows]) for each in (model, copy.deepcopy(model)))
+        np.testing.assert_array_equal(again.values, first.values)
+        np.testing.assert_array_equal(again.base, first.base)

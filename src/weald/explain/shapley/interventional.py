@@ -90,7 +90,7 @@ def _explain_block(state: Blends, block: ReadOnly[Floats], n_rows: int, other: i
     for row in range(BLOCK):
         state.partners[0, row] = shift_in_zeros(-1, BLOCK - n_rows) if row < n_others else 0
     unreached_level = len(outline.path)
-    for number in range(outline.n_splits):
+    for number in range(outline.first_split, outline.last_split):
         split = outline.splits[number]
         level = int(split["level"])
         if level > unreached_level:

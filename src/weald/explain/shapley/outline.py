@@ -28,7 +28,7 @@ from weald.runtime.arrays import Bytes, Floats, IntMatrix, Ints, ReadOnly, Words
 from weald.runtime.kernel import inline, kernel
 from weald.runtime.lanes import bits, load, maximum, to_int, where
 from weald.runtime.masks import BLOCK
-from weald.runtime.struct import EMPTY, Struct
+from weald.runtime.struct import EMPTY, Struct, at_address
 
 SPLIT = np.dtype(
     [
@@ -49,6 +49,7 @@ SPLIT = np.dtype(
 )
 Splits = Annotated[NDArray[Any], SPLIT, 1]
 LEFT_INNER, RIGHT_INNER, BOTH_INNER = 1, 2, 3
+_MOST_SPLITS_TO_REMEMBER = 2**16
 
 
 class Outline(Struct):
@@ -71,10 +72,17 @@ class Outline(Struct):
     slot: int = 0
     last_slot: int = 0
     splits: Splits
-    n_splits: int = 0
+    first_split: int = 0
+    last_split: int = 0
     most_places: int = 0
     mean: Floats
     """For each slot, the sum of the trees so far, averaged over their training rows."""
+
+    records: IntMatrix
+    """Empty, unless `splits` has room for all outlines. Then, for each: its tree, slot, end and most places."""
+    n_records: int = 0
+    is_recorded: bool = False
+    next_record: int = 0
 
     node_weights: Floats
     node_means: Floats
@@ -87,8 +95,11 @@ class Outline(Struct):
     """For each column, its last edge on the path."""
 
     @classmethod
-    def of(cls, trees: Trees, leaf_weights: Floats, depth: int) -> Outline:
+    def of(cls, trees: Trees, leaf_weights: Floats, depth: int, *, is_kept: bool) -> Outline:
+        """One that `is_kept` for later rows remembers its outlines, if they are few."""
         arrays, n_nodes = trees.arrays, int(np.diff(trees.starts[:, NODES]).max())
+        most_splits = len(arrays.nodes) // 2 * trees.n_slots
+        remembers = is_kept and most_splits <= _MOST_SPLITS_TO_REMEMBER
         return cls(
             nodes=arrays.nodes,
             entry_slots=arrays.entry_slots,
@@ -97,7 +108,8 @@ class Outline(Struct):
             leaf_weights=leaf_weights,
             starts=trees.starts,
             tree_weights=trees.tree_weights / (1 if trees.combine == "sum" else trees.tree_weights.sum()),
-            splits=np.empty(n_nodes // 2, SPLIT),
+            splits=np.empty(most_splits if remembers else n_nodes // 2, SPLIT),
+            records=np.empty((len(trees) * trees.n_slots if remembers else 0, 4), np.int64),
             mean=np.zeros(trees.n_slots),
             node_weights=np.empty(n_nodes),
             node_means=np.empty(n_nodes),
@@ -109,12 +121,29 @@ class Outline(Struct):
         )
 
     def start(self, first_tree: int, last_tree: int) -> None:
-        self.tree, self.last_tree, self.slot, self.last_slot = first_tree - 1, last_tree, 0, 0
+        """The trees are gone through in order, from the first, in one or more stretches."""
+        _start(self._address, first_tree, last_tree)
+
+
+_outline_at = at_address(Outline)
+
+
+@kernel
+def _start(outline_address: int, first_tree: int, last_tree: int) -> None:
+    outline = _outline_at(outline_address)
+    outline.tree, outline.last_tree, outline.slot, outline.last_slot = first_tree - 1, last_tree, 0, 0
+    if first_tree == 0:
+        outline.is_recorded, outline.next_record, outline.last_split = outline.n_records > 0, 0, 0
+        for slot in range(0 if outline.is_recorded else len(outline.mean)):
+            outline.mean[slot] = 0
 
 
 @kernel
 def advance(outline: Outline) -> bool:
     """Outline the next slot, of this tree or of the next. False when none is left."""
+    outline.first_split = outline.last_split if len(outline.records) else 0
+    if outline.is_recorded:
+        return _recall(outline)
     outline.slot += 1
     while outline.slot >= outline.last_slot:
         outline.tree += 1
@@ -128,6 +157,32 @@ def advance(outline: Outline) -> bool:
     _average_nodes(outline)
     outline.mean[outline.slot] += outline.node_means[0]
     _list_splits(outline)
+    if len(outline.records):
+        record, outline.n_records = outline.records[outline.n_records], outline.n_records + 1
+        record[0], record[1], record[2], record[3] = (
+            outline.tree,
+            outline.slot,
+            outline.last_split,
+            outline.most_places,
+        )
+    return True
+
+
+@inline
+def _recall(outline: Outline) -> bool:
+    if (
+        outline.next_record == outline.n_records
+        or outline.records[outline.next_record, 0] >= outline.last_tree
+    ):
+        return False
+    record, outline.next_record = outline.records[outline.next_record], outline.next_record + 1
+    outline.tree, outline.slot, outline.last_split, outline.most_places = (
+        record[0],
+        record[1],
+        record[2],
+        record[3],
+    )
+    outline.root = outline.starts[outline.tree, NODES]
     return True
 
 
@@ -186,8 +241,8 @@ def _left_share(outline: Outline, index: int, left: int) -> float:
 @inline
 def _list_splits(outline: Outline) -> None:
     nodes, splits, waiting = outline.nodes[outline.root : outline.end], outline.splits, outline.waiting
-    n_splits = most_places = level = waiting[0, 0] = waiting[0, 1] = 0
-    n_waiting = int(outline.node_varies[0])
+    most_places = level = waiting[0, 0] = waiting[0, 1] = 0
+    number, n_waiting = outline.first_split, int(outline.node_varies[0])
     while n_waiting:
         n_waiting -= 1
         index, entry = waiting[n_waiting, 0], waiting[n_waiting, 1]
@@ -196,7 +251,7 @@ def _list_splits(outline: Outline) -> None:
         if entry:
             parent = splits[outline.path[level - 1]]
             outline.last_edges[parent["column"]], n_places = entry, parent["n_places"]
-        split, left = splits[n_splits], int(nodes[index]["link"])
+        split, left = splits[number], int(nodes[index]["link"])
         split["node"], split["level"], split["entry"] = index, level, entry
         split["column"] = nodes[index]["tag"] >> FLAG_BITS
         split["previous"] = previous = outline.last_edges[split["column"]]
@@ -209,10 +264,10 @@ def _list_splits(outline: Outline) -> None:
             outline.edge_covers[2 * level + side] = split["cover"] * share_of(split, side)
             waiting[n_waiting, 0], waiting[n_waiting, 1] = left + side, 2 * level + side
             n_waiting += outline.node_varies[left + side]
-        outline.path[level] = n_splits
-        n_splits, most_places = n_splits + 1, max(most_places, split["n_places"])
+        outline.path[level] = number
+        number, most_places = number + 1, max(most_places, split["n_places"])
     _climb(outline, level, 0)
-    outline.n_splits, outline.most_places = n_splits, most_places
+    outline.last_split, outline.most_places = number, most_places
 
 
 @inline

@@ -102,7 +102,7 @@ def add_path_dependent(
 def _explain_block(state: Quadrature, block: ReadOnly[Floats], n_rows: int, credits: Floats) -> None:
     outline, height = state.outline, 0
     splits, path = outline.splits, outline.path
-    for number in range(outline.n_splits):
+    for number in range(outline.first_split, outline.last_split):
         split = splits[number]
         level = int(split["level"])
         path[level] = number
@@ -112,7 +112,7 @@ def _explain_block(state: Quadrature, block: ReadOnly[Floats], n_rows: int, cred
         if split["inner"]:
             continue
         _leave(state, split, n_rows, height, credits, False, False)
-        next_level = int(splits[number + 1]["level"] if number + 1 < outline.n_splits else 1)
+        next_level = int(splits[number + 1]["level"] if number + 1 < outline.last_split else 1)
         for finished in range(level - 1, next_level - 1, -1):
             split = splits[path[finished]]
             if split["inner"] == BOTH_INNER:

@@ -38,7 +38,9 @@ def explain_trees(
     values, base = np.empty((table.n_rows, table.n_columns, trees.n_slots)), trees.baseline.copy()
     is_kept = background is None and len(trees.arrays.nodes) <= _MOST_NODES_TO_KEEP_SCRATCH
     is_kept = is_kept and trees.derived(_depth) <= 100  # The scratch grows with the square of the depth.
-    idle: list[Any] = trees.derived(lambda _: [], "idle quadratures") if is_kept else []
+    idle: list[Any] = (
+        trees.derived(lambda _: [], f"idle quadratures from slot {first_slot}") if is_kept else []
+    )
     leaf_weights = trees.derived(_leaf_weights) if is_kept else _leaf_weights(trees)
     others = () if background is None else (_as_blocks(background), background.n_rows)
     add: Callable[..., None] = add_interventional if others else add_path_dependent
@@ -54,15 +56,14 @@ def explain_trees(
         except IndexError:
             depth = trees.derived(_depth)
             method: Any = Blends if others else Quadrature
-            outline = Outline.of(trees, leaf_weights, depth)
+            outline = Outline.of(trees, leaf_weights, depth, is_kept=is_kept)
             state = method.over(outline, depth, min(depth, trees.n_columns), *others)
+            outline.n_levels, outline.first_slot = table.n_levels, first_slot
         outline = state.outline
-        outline.n_levels, outline.first_slot = table.n_levels, first_slot
         for chunk in chunks:
             rows = slice(chunk * chunk_rows, (chunk + 1) * chunk_rows)
             blocks, n_rows = _as_blocks(table if is_one_chunk else table.take(rows)), len(values[rows])
             credits = aligned_zeros((trees.n_slots * len(blocks), blocks.shape[1]))
-            outline.mean[:] = 0
             for first, last in pairwise(stops):
                 raise_if_cancelled()
                 outline.start(first, last)
