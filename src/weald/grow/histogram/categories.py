@@ -8,7 +8,7 @@ from weald.grow.histogram.cells import BIN
 from weald.grow.histogram.search import is_better, is_left_heavier, scan
 from weald.grow.histogram.state import FOUND_SPACING, Part, count_of, node_of
 from weald.runtime.kernel import inline, kernel
-from weald.runtime.lanes import float_bits, from_bits, lane, load, splat, store, where
+from weald.runtime.lanes import counting_from, float_bits, from_bits, lane, load, splat, store, where
 from weald.runtime.sorting import Pairs, add_pair, sort_pairs
 
 # A level with fewer rows in the node goes with the missing values, unless it could fill a leaf.
@@ -24,7 +24,7 @@ def search_category(part: Part) -> None:
     work, levels, ordered = part.work, part.levels, part.ordered
     node = node_of(work.step, part.side)
     credibility = _order_levels(part, node)
-    gains, cuts = scan(part, node, ordered, levels.count + 1, part.feature, splat(0.0), 0)
+    gains, cuts = scan(part, part.side, ordered, levels.count + 1, part.feature, counting_from(0) == 0, 0)
     gain, found = credibility * lane(gains, 0), work.found[FOUND_SPACING * part.number + part.side]
     if not is_better(work, gain, part.feature, found):
         return

@@ -12,7 +12,7 @@ from weald.runtime.instructions import prefetch
 from weald.runtime.kernel import inline, kernel
 from weald.runtime.lanes import WIDTH, load, splat, store
 
-ROWS_AHEAD = 24
+ROWS_AHEAD = 48
 # Picking lanes out costs half as much again for each.
 _MOST_LIVE_TO_PICK = 0.65
 

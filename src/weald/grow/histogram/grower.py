@@ -217,7 +217,7 @@ def _limits(bins: Bins, rules: HistogramRules, rows: Gradients) -> state.Limits:
         may_pack=rules.may_pack and bins.n_rows >= FEW_ROWS and not len(bins.row_starts),
         random_cuts=rules.random_cuts,
         is_plain=not (rules.l1 or rules.random_cuts or directions.any()),
-        directions=directions,
+        directions=np.pad(directions, (0, WIDTH)),
         skips_features=bool(rules.tree_share < 1 or rules.max_interacting or rules.interacting),
         tree_share=rules.tree_share,
         node_share=rules.node_share,

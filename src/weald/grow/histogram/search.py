@@ -14,8 +14,6 @@ from weald.runtime.lanes import (
     WIDTH,
     Lanes,
     bits,
-    float_bits,
-    from_bits,
     highest,
     lane,
     load,
@@ -29,7 +27,7 @@ from weald.runtime.random import random_below, random_bits
 
 # A gain that is this small a part of what the node gains without a split is rounding error.
 _NEGLIGIBLE = 2.0**-44
-_SIGN = -(2**63)
+_MARGIN = 2.0**-40
 
 
 @inline
@@ -45,68 +43,56 @@ def best_value(units: Units, node: np.void, gradient: Lanes, hessian: Lanes) -> 
 
 @inline
 def scan(
-    part: Part, node: int, cells: Ints, n_bins: int, first_feature: int, directions: Lanes, ahead: int
+    part: Part, side: int, cells: Ints, n_bins: int, first_feature: int, is_eligible: Lanes, ahead: int
 ) -> tuple[Lanes, Lanes]:
     """Each feature's best gain, and twice its cut, plus one if missing values go left.
 
-    Meanwhile the words that lie so far `ahead` are fetched from memory, for a later group.
+    Cuts that cannot match the best so far are passed over. Meanwhile the words that lie so far `ahead` are
+    fetched from memory, for a later group.
     """
-    # Compiled twice, the plain loop has all the registers to itself.
-    if part.work.limits.is_plain:
-        return _scan(part, node, cells, n_bins, first_feature, directions, ahead, True)
-    return _scan(part, node, cells, n_bins, first_feature, directions, ahead, False)
-
-
-@inline
-def _scan(
-    part: Part,
-    node: int,
-    cells: Ints,
-    n_bins: int,
-    first_feature: int,
-    directions: Lanes,
-    ahead: int,
-    is_plain: bool,
-) -> tuple[Lanes, Lanes]:
-    work = part.work
+    work, node = part.work, node_of(part.work.step, side)
     units, limits, grown = work.units, work.limits, work.tree.nodes[node]
-    count_bits, l2 = units.count_bits, units.l2
+    count_bits, is_plain, l2 = units.count_bits, limits.is_plain, units.l2
     counted, gradient = (1 << count_bits) - 1, float(grown["gradient"])
-    fewest, most = limits.min_rows_leaf, (grown["tally"] & counted) - limits.min_rows_leaf
+    fewest, n_spare = limits.min_rows_leaf, (grown["tally"] & counted) - 2 * limits.min_rows_leaf
     hessian, least = (grown["tally"] >> count_bits) + 2 * l2, units.min_hessian + l2
-    draws = limits.random_cuts and not is_plain
-    only_cuts = _draw_cuts(part, node, cells, n_bins, first_feature) if draws else splat(0)
+    only_cuts = _draw_cuts(part, node, cells, n_bins, first_feature) if limits.random_cuts else splat(0)
+    unsplit = best_value(units, grown, gradient, hessian - l2)[1]
+    # To gain `x`, a cut's contrast must reach `x * slope + offset`. Both err low, to allow for rounding.
+    slope = hessian * (1 - _MARGIN)
+    offset = (unsplit - _MARGIN * abs(unsplit)) * hessian - gradient * gradient * (1 + _MARGIN)
+    bar = where(is_eligible, work.found[FOUND_SPACING * part.number + side]["gain"] * slope + offset, np.inf)
     missing_gradients, missing_tallies = read_bin(cells, 0)
     best, cuts = splat(0.0), splat(0)
-    for missing_left in range(1 + (bits(missing_tallies != 0) != 0)):
-        gradients, tallies = missing_gradients * missing_left, missing_tallies * missing_left
-        codes = splat(missing_left)
+    for missing_left in range(1 + (bits(is_eligible & (missing_tallies != 0)) != 0)):
+        # Too few rows on the left wrap round to look like too many.
+        gradients, tallies = missing_gradients * missing_left, missing_tallies * missing_left - fewest
         for cut in range(1, n_bins):
             prefetch(cells, ahead + cut * BIN)
             prefetch(cells, ahead + cut * BIN + WIDTH)
             more_gradients, more_tallies = read_bin(cells, cut)
-            gradients, tallies, codes = gradients + more_gradients, tallies + more_tallies, codes + 2
+            gradients, tallies = gradients + more_gradients, tallies + more_tallies
             left, left_hessians = to_float(gradients), to_float(hessians_in(tallies, count_bits)) + l2
-            right, right_hessians, counts = gradient - left, hessian - left_hessians, tallies & counted
+            right, right_hessians = gradient - left, hessian - left_hessians
+            # The contrast is the usual sum of two quotients, less a constant: one division, and no cancellation.
+            difference = left * right_hessians - right * left_hessians
+            dividend, divisor = difference * difference, left_hessians * right_hessians
+            has_rows = tallies & counted <= n_spare
+            if not bits(has_rows & (dividend > bar * divisor)):
+                continue
+            is_valid = is_eligible & has_rows & (minimum(left_hessians, right_hessians) >= least)
             if is_plain:
-                # The usual sum of two quotients, less a constant: one division, and no cancellation.
-                contrast = left * right_hessians - right * left_hessians
-                gains = contrast * contrast / (left_hessians * right_hessians)
+                gains = dividend / (divisor * hessian) - unsplit * (l2 / hessian)
             else:
                 left_values, left_gains = best_value(units, grown, left, left_hessians)
                 right_values, right_gains = best_value(units, grown, right, right_hessians)
-                is_valid = ((right_values - left_values) * directions >= 0) & (left_values != right_values)
-                is_valid &= (only_cuts == 0) | (only_cuts == cut)
-                gains = where(is_valid, left_gains + right_gains, 0.0)
-            # A limit that is broken lends its sign to the gain. Joining masks is slow without AVX-512.
-            slack = (
-                counts - fewest | most - counts | float_bits(minimum(left_hessians, right_hessians) - least)
-            )
-            gains = from_bits(float_bits(gains) | slack & _SIGN)
-            cuts, best = where(gains > best, codes, cuts), maximum(best, gains)
-    unsplit = best_value(units, grown, gradient, hessian - l2)[1]
-    best = best / hessian - unsplit * (l2 / hessian) if is_plain else best - unsplit
-    return where((cuts > 0) & (best > _NEGLIGIBLE * abs(unsplit)), best, 0.0), cuts
+                is_valid &= (right_values - left_values) * load(limits.directions, first_feature) >= 0
+                is_valid &= (left_values != right_values) & ((only_cuts == 0) | (only_cuts == cut))
+                gains = left_gains + right_gains - unsplit
+            cuts = where(is_valid & (gains > best), 2 * cut + missing_left, cuts)
+            best = maximum(best, where(is_valid, gains, 0.0))
+            bar = maximum(bar, highest(best) * slope + offset)
+    return where(best > _NEGLIGIBLE * abs(unsplit), best, 0.0), cuts
 
 
 @inline
@@ -144,8 +130,7 @@ def search_group(part: Part, group: int, side: int, ahead: int) -> None:
     if not n_bins:
         return
     cells = histogram[2 * work.bins.groups[group]["first_cell"] :]
-    gains, cuts = scan(part, node, cells, n_bins, first, load(work.limits.directions, first), ahead)
-    gains = where(load(part.lanes, WIDTH) != 0, gains, 0.0)
+    gains, cuts = scan(part, side, cells, n_bins, first, load(part.lanes, WIDTH) != 0, ahead)
     found, gain = work.found[FOUND_SPACING * part.number + side], highest(gains)
     for offset in range(WIDTH):
         if lane(gains, offset) == gain and is_better(work, gain, first + offset, found):
