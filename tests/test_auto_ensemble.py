@@ -147,7 +147,7 @@ def test_rows_without_weight_are_absent():
 
 
 def test_sparse_tables():
-    X = sparse.random_array((200, 12), density=0.3, rng=0, format="csr")
+    X = sparse.random_array((200, 12), density=0.3, random_state=0, format="csr")
     y = X[:, [0]].toarray().ravel()
     model = quick(AutoEnsembleRegressor, max_members=6).fit(X, y)
     assert not any(model.leaderboard_["note"])

@@ -155,7 +155,9 @@ class Pickling(joblib.parallel.ThreadingBackend):
         Pickling.n_jobs_sent += 1
         sent = pickle.dumps(func.items)
         work = lambda: pickle.loads(pickle.dumps([job(*a, **k) for job, a, k in pickle.loads(sent)]))  # noqa: E731
-        return super().submit(work, callback)
+        return (getattr(super(), "submit", None) or super().apply_async)(work, callback)
+
+    apply_async = submit  # Its name before joblib 1.5.
 
 
 def test_folds_sent_to_other_workers_give_the_same_model():
