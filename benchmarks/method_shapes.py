@@ -53,7 +53,7 @@ def cases(threads: int) -> Iterator[Case]:
         Family("20,000 columns, 3 rounds", wide, booster(3)): [chances, one_row],
         Family("sparse words, tree", words, lone()): [predict, one_row],
         Family("sparse words, forest", words, forest(20)): [chances, one_row, batch("apply")],
-        Family("sparse words, 10 rounds", words, booster(10, takes_sparse=True)): [chances, one_row],
+        Family("sparse words, 30 rounds", words, booster(30, takes_sparse=True)): [chances, one_row],
         Family("sparse words, classic booster", words, classic(n_estimators=5)): [chances, staged("predict")],
         Family("200 classes, tree", classes, lone()): [predict, chances, IMPORTANCES],
         Family("200 classes, forest", classes, forest(10)): [chances, IMPORTANCES],

@@ -27,6 +27,7 @@ from weald.data.table import Table
 from weald.model import statistics
 from weald.model.links import apply_link, likeliest
 from weald.predict import replay, stages, walk
+from weald.predict.descent import Forest
 from weald.predict.leaves import find_leaves, find_paths
 from weald.predict.medians import running_medians, weighted_medians
 from weald.predict.scores import predict_scores
@@ -221,3 +222,17 @@ def test_explaining_names_a_bad_number_of_threads():
         weald.shap_values(forest, X, n_jobs="a")
     with pytest.raises(ValueError, match=r"n_jobs must be a whole number .* 1\.5"):
         weald.oob_permutation_importance(forest, X, y, n_jobs=1.5)
+
+
+@pytest.mark.parametrize("n_rows", [40, 256, 777])
+def test_sparse_rows_are_replayed_to_the_same_bits(n_rows):
+    X, y = examples(levels=())
+    X[np.random.default_rng(0).random(X.shape) < 0.3] = 0
+    X = np.column_stack([np.ones(len(X)), X])
+    model = weald.ExtraTreesRegressor(30, max_leaf_nodes=100, random_state=0).fit(X, y).model_
+    rows, script = X[:n_rows], write_script(model)
+    assert script.windows[:, 0].any()
+    table, expected = Table(sparse.csr_array(rows)), plain_scores(model, rows)
+    replay.replay(script, Forest.of(model), table, 1, scores := np.empty_like(expected))
+    assert_array_equal(scores, expected)
+    assert_array_equal(list(replay.replay_stages(script, model.baseline, table, 1, 10))[-1] / 30, expected)

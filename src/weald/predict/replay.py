@@ -10,21 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weald.data.table import Table
+from weald.predict.channels import ROWS, RUN, Source, fill_channels
 from weald.predict.descent import Forest
-from weald.predict.script import BITMAP_BYTES, LAST_BYTE, Script
-from weald.runtime.arrays import Bytes, FloatMatrix, Floats, Int32s, ReadOnly
-from weald.runtime.cells import Columns, gather, locate
+from weald.predict.script import BITMAP_BYTES, Script
+from weald.runtime.arrays import Bytes, FloatMatrix, Floats
 from weald.runtime.fetch import take
 from weald.runtime.kernel import inline, kernel
-from weald.runtime.lanes import WIDTH, convert, counting_from, load, maximum, minimum, splat, store, where
+from weald.runtime.lanes import WIDTH, convert, load, splat, store, where
 from weald.runtime.masks import look_up
 from weald.runtime.memory import aligned_empty
 from weald.runtime.pool import share_tasks
 from weald.runtime.stack import on_stack
 from weald.runtime.struct import at_address
 
-_ROWS = 256
-_RUN = 4 * WIDTH
 _STEPS, _BITMAPS, _OUTPUTS = range(3)
 # Rows times steps: about 50 microseconds' worth, and 5 milliseconds'.
 _WORK_WORTH_A_THREAD, _WORK_IN_A_TASK = 2**23, 2**29
@@ -35,12 +33,12 @@ _script_at = at_address(Script)
 
 
 def replay(script: Script, forest: Forest, table: Table, n_threads: int, scores: FloatMatrix) -> None:
-    """Fill in the scores of a dense table."""
-    columns = table.columns
+    """Fill in the scores of a table."""
+    source = Source.of(table)
 
     def score_rows(span: slice, channels: Bytes) -> None:
-        sums = aligned_empty(scores.shape[1] * _ROWS)
-        _replay(script, forest, columns, span.start, channels, sums, scores[span])
+        sums = aligned_empty(scores.shape[1] * ROWS)
+        _replay(script, forest, source, span.start, channels, sums, scores[span])
 
     _share_rows(script, table.n_rows, n_threads, 1, score_rows)
 
@@ -52,10 +50,10 @@ def _share_rows(
     work = n_rows * (int(len(script.steps) * share_of_trees) + len(script.thresholds))
     n_threads = min(n_threads, work // _WORK_WORTH_A_THREAD + 1)
     n_tasks = n_threads * (work // (n_threads * _WORK_IN_A_TASK) + 1)
-    size = -(-n_rows // (n_tasks * _ROWS)) * _ROWS
+    size = -(-n_rows // (n_tasks * ROWS)) * ROWS
 
     def run_spans(numbers: Iterable[int]) -> None:
-        channels = aligned_empty(script.n_channels * _ROWS, np.uint8)
+        channels = aligned_empty(script.n_channels * ROWS, np.uint8)
         for number in numbers:
             run(slice(number * size, min((number + 1) * size, n_rows)), channels)
 
@@ -69,17 +67,17 @@ def _share_rows(
 def _replay(
     script: Script,
     forest: Forest,
-    columns: ReadOnly[Columns],
+    source: Source,
     first_row: int,
     channels: Bytes,
     sums: Floats,
     scores: FloatMatrix,
 ) -> None:
-    labels = on_stack(_ROWS, np.uint8)
-    for first in range(0, len(scores), _ROWS):
-        _fill_channels(script, columns, first_row + first, first_row + len(scores), channels)
+    labels = on_stack(ROWS, np.uint8)
+    for first in range(0, len(scores), ROWS):
+        fill_channels(script, source, first_row + first, first_row + len(scores), channels)
         for at in range(0, len(sums), WIDTH):
-            store(sums, at, splat(forest.baseline[at // _ROWS]))
+            store(sums, at, splat(forest.baseline[at // ROWS]))
         for tree in range(len(script.tree_starts) - 1):
             _label_rows(script, tree, channels, labels)
             _add_outputs(script, tree, labels, sums)
@@ -92,16 +90,16 @@ def replay_stages(
     script: Script, baseline: Floats, table: Table, n_threads: int, trees_in_a_stage: int
 ) -> Iterator[FloatMatrix]:
     """The running sums after each stage. Many stages' trees are replayed together, and their labels kept."""
-    n_trees, n_blocks, columns = len(script.tree_starts) - 1, -(-table.n_rows // _ROWS), table.columns
+    n_trees, n_blocks, source = len(script.tree_starts) - 1, -(-table.n_rows // ROWS), Source.of(table)
     n_kept = max(_LABELS_AT_ONCE // table.n_rows, _FEWEST_TREES_AT_ONCE)
     n_kept = min(-(-n_kept // trees_in_a_stage) * trees_in_a_stage, n_trees)
-    labels = aligned_empty((n_blocks, n_kept * _ROWS), np.uint8)
-    sums = aligned_empty((n_blocks, len(baseline) * _ROWS))
-    sums[:] = np.repeat(baseline, _ROWS)
+    labels = aligned_empty((n_blocks, n_kept * ROWS), np.uint8)
+    sums = aligned_empty((n_blocks, len(baseline) * ROWS))
+    sums[:] = np.repeat(baseline, ROWS)
 
     def label_rows(trees: range, span: slice, channels: Bytes) -> None:
-        for_blocks = labels[span.start // _ROWS :]
-        _label(script, columns, span.start, span.stop, trees.start, trees.stop, channels, for_blocks)
+        for_blocks = labels[span.start // ROWS :]
+        _label(script, source, span.start, span.stop, trees.start, trees.stop, channels, for_blocks)
 
     for first in range(0, n_trees, n_kept):
         trees = range(first, min(first + n_kept, n_trees))
@@ -115,7 +113,7 @@ def replay_stages(
 @kernel
 def _label(
     script: Script,
-    columns: ReadOnly[Columns],
+    source: Source,
     first_row: int,
     last_row: int,
     first_tree: int,
@@ -124,11 +122,11 @@ def _label(
     labels: ByteMatrix,
 ) -> None:
     """`labels` has a row for each block, with the labels of one tree after another."""
-    for first in range(first_row, last_row, _ROWS):
-        _fill_channels(script, columns, first, last_row, channels)
-        block = labels[(first - first_row) // _ROWS]
+    for first in range(first_row, last_row, ROWS):
+        fill_channels(script, source, first, last_row, channels)
+        block = labels[(first - first_row) // ROWS]
         for tree in range(first_tree, last_tree):
-            _label_rows(script, tree, channels, block[(tree - first_tree) * _ROWS :])
+            _label_rows(script, tree, channels, block[(tree - first_tree) * ROWS :])
 
 
 @kernel
@@ -144,88 +142,37 @@ def _add_stage(
     script = _script_at(script_address)
     for block in range(len(sums)):
         for tree in range(first_tree, last_tree):
-            _add_outputs(script, tree, labels[block][(tree - first_labelled) * _ROWS :], sums[block])
-        _write_scores(sums[block], block * _ROWS, scores)
+            _add_outputs(script, tree, labels[block][(tree - first_labelled) * ROWS :], sums[block])
+        _write_scores(sums[block], block * ROWS, scores)
 
 
 @inline
 def _write_scores(sums: Floats, first: int, scores: FloatMatrix) -> None:
     for slot in range(scores.shape[1]):
-        for row in range(min(_ROWS, len(scores) - first)):
-            scores[first + row, slot] = sums[slot * _ROWS + row]
-
-
-@inline
-def _fill_channels(
-    script: Script, columns: ReadOnly[Columns], first: int, last: int, channels: Bytes
-) -> None:
-    rows = on_stack(_ROWS, np.int32)
-    for at in range(0, _ROWS, WIDTH):
-        # A last, short block repeats its last row.
-        store(rows, at, convert(minimum(counting_from(first + at), last - 1), np.int32))
-    _fill_number_channels(script, columns, rows, channels)
-    _fill_category_channels(script, columns, rows, channels)
-
-
-@inline
-def _fill_number_channels(script: Script, columns: ReadOnly[Columns], rows: Int32s, channels: Bytes) -> None:
-    values, ranks = on_stack(_ROWS, np.float64), on_stack(_ROWS, np.int32)
-    for index in range(len(script.searches)):
-        search = script.searches[index]
-        column, start, depth = locate(columns, search[0]), search[1], search[2]
-        for at in range(0, _ROWS, WIDTH):
-            store(values, at, gather(rows, at, column))
-        for at in range(0, _ROWS, _RUN):
-            value, rank = load(values, at, _RUN), splat(0, _RUN)
-            for level in range(depth):
-                threshold = take(script.thresholds, start + (1 << level), 1 << level, rank)
-                rank = where(value > threshold, rank + rank + 1, rank + rank)
-            store(ranks, at, convert(where(value == value, rank, -1), np.int32))
-        for channel in range(search[3], search[4]):
-            lowest, missing = script.windows[channel, 0], script.windows[channel, 1]
-            for at in range(0, _ROWS, _RUN):
-                known = load(ranks, at, _RUN)
-                byte = where(known < 0, missing, minimum(maximum(known - lowest, 0), LAST_BYTE))
-                store(channels, channel * _ROWS + at, convert(byte, np.uint8))
-
-
-@inline
-def _fill_category_channels(
-    script: Script, columns: ReadOnly[Columns], rows: Int32s, channels: Bytes
-) -> None:
-    for index in range(len(script.category_columns)):
-        column, start = (
-            locate(columns, script.category_columns[index]),
-            (len(script.windows) + 2 * index) * _ROWS,
-        )
-        for at in range(0, _ROWS, WIDTH):
-            code = gather(rows, at, column)
-            # No set holds the last byte, so it stands for missing values and for all the higher levels.
-            level = convert(where((code >= 0) & (code < LAST_BYTE), code, LAST_BYTE), np.int32)
-            store(channels, start + at, convert(level >> 3, np.uint8))
-            store(channels, start + _ROWS + at, convert(1 << (level & 7), np.uint8))
+        for row in range(min(ROWS, len(scores) - first)):
+            scores[first + row, slot] = sums[slot * ROWS + row]
 
 
 @inline
 def _answer_categories(script: Script, tree: int, channels: Bytes) -> None:
-    answer = script.first_answer * _ROWS
+    answer = script.first_answer * ROWS
     for split in range(script.tree_starts[tree, _BITMAPS], script.tree_starts[tree + 1, _BITMAPS]):
         bitmap = load(script.bitmaps, split * BITMAP_BYTES, BITMAP_BYTES)
-        start = script.bitmap_channels[split] * _ROWS
-        for at in range(0, _ROWS, BITMAP_BYTES):
+        start = script.bitmap_channels[split] * ROWS
+        for at in range(0, ROWS, BITMAP_BYTES):
             byte = look_up(bitmap, load(channels, start + at, BITMAP_BYTES))
-            store(channels, answer + at, byte & load(channels, start + _ROWS + at, BITMAP_BYTES))
-        answer += _ROWS
+            store(channels, answer + at, byte & load(channels, start + ROWS + at, BITMAP_BYTES))
+        answer += ROWS
 
 
 @inline
 def _label_rows(script: Script, tree: int, channels: Bytes, labels: Bytes) -> None:
     _answer_categories(script, tree, channels)
     starts, stops = script.tree_starts[tree], script.tree_starts[tree + 1]
-    label = splat(np.uint8(0), _ROWS)
+    label = splat(np.uint8(0), ROWS)
     for index in range(starts[_STEPS], stops[_STEPS]):
         step = script.steps[index]
-        goes_right = load(channels, step["channel"] * _ROWS, _ROWS) > step["cut"]
+        goes_right = load(channels, step["channel"] * ROWS, ROWS) > step["cut"]
         label = where((label == step["parent"]) & goes_right, step["child"], label)
     store(labels, 0, label)
 
@@ -235,7 +182,7 @@ def _add_outputs(script: Script, tree: int, labels: Bytes, sums: Floats) -> None
     starts, stops = script.tree_starts[tree], script.tree_starts[tree + 1]
     n_labels = stops[_STEPS] - starts[_STEPS] + 1
     for output in range(starts[_OUTPUTS], stops[_OUTPUTS]):
-        first_sum, first_value = script.outputs[output, 0] * _ROWS, script.outputs[output, 1]
-        for at in range(0, _ROWS, _RUN):
-            value = take(script.values, first_value, n_labels, convert(load(labels, at, _RUN), np.int64))
-            store(sums, first_sum + at, load(sums, first_sum + at, _RUN) + value)
+        first_sum, first_value = script.outputs[output, 0] * ROWS, script.outputs[output, 1]
+        for at in range(0, ROWS, RUN):
+            value = take(script.values, first_value, n_labels, convert(load(labels, at, RUN), np.int64))
+            store(sums, first_sum + at, load(sums, first_sum + at, RUN) + value)

@@ -20,6 +20,7 @@ FEW_ROWS = 32
 """Up to this many rows are walked at once by the calling thread."""
 # Writing a script takes about as long as this much walking, so a model that is used once never pays for one.
 _ROWS_WORTH_A_SCRIPT, _WALKS_WORTH_A_SCRIPT = 2**9, 2**16
+_TREES_WORTH_RANKING_STORED_CELLS = 8
 
 
 class _Usage:
@@ -45,7 +46,11 @@ def script_for(model: Trees, table: Table) -> Script | None:
     """The model's script, if it can have one, this table suits it, and the rows so far have earned it."""
     usage = model.derived(_Usage)
     usage.rows_until_script -= table.n_rows
-    may_replay = usage.rows_until_script <= 0 and table.n_rows > FEW_ROWS and not table.is_sparse
+    may_replay = usage.rows_until_script <= 0 and table.n_rows > FEW_ROWS
+    if table.is_sparse and (
+        len(model) < _TREES_WORTH_RANKING_STORED_CELLS or len(model.arrays.category_sets)
+    ):
+        return None
     return model.derived(write_script) if may_replay else None
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from weald.model.nodes import CATEGORY, FLAG_BITS, LEAF, MISSING_LEFT, highest_levels, set_contains
 from weald.model.statistics import leaf_entries
 from weald.model.trees import CATEGORY_SETS, NODES, Trees
-from weald.runtime.arrays import Bytes, Floats, IntMatrix, Ints, ReadOnly, Words
+from weald.runtime.arrays import Bytes, Floats, Int32s, IntMatrix, Ints, ReadOnly, Words
 from weald.runtime.fetch import PAGE
 from weald.runtime.kernel import kernel
 from weald.runtime.struct import EMPTY, Struct
@@ -39,6 +39,8 @@ class Script(Struct):
 
     searches: IntMatrix = EMPTY
     """For each number column: which it is, where its thresholds start, their depth, and its channels' range."""
+    search_numbers: Int32s = EMPTY
+    """For each column of the table, its place among those, counted from 1. Zero for the others."""
     thresholds: Floats = EMPTY
     """A complete binary search tree for each column, level by level from place 1."""
     windows: IntMatrix = EMPTY
@@ -82,6 +84,8 @@ def write_script(model: Trees) -> Script | None:
     steps["channel"][~is_category], steps["cut"][~is_category] = _rank_thresholds(
         script, splits[~is_category]
     )
+    script.search_numbers = np.zeros(model.n_columns, np.int32)
+    script.search_numbers[script.searches[:, 0]] = np.arange(len(script.searches)) + 1
     _tabulate_sets(script, splits[is_category], model.arrays.category_sets, sets)
     answers = script.first_answer + _number_within(category_trees)
     steps["channel"][is_category] = answers
