@@ -12,7 +12,7 @@ from sklearn.preprocessing import OrdinalEncoder
 
 from benchmarks.case import SKLEARN, WEALD, Builder, Case, fit, lazy, namesakes
 from benchmarks.datasets import Split, diamonds, fashion_mnist, flights, hold_out, synthetic
-from benchmarks.odd_tables import diamond_sizes, head, with_gaps, word_counts
+from benchmarks.odd_tables import diamond_sizes, head, made_up, with_gaps, word_counts
 
 IN_SWEEP = True
 
@@ -21,6 +21,12 @@ def several_labels() -> Split:
     """Ten labels, each true of about a third of the rows."""
     data = synthetic(8_000)
     return hold_out(data.X_train[:, 10:], (data.X_train[:, :10] > 1).astype(np.int64))
+
+
+def fifty_outputs() -> Split:
+    data = made_up(5_000, 10, n_classes=0)
+    noise = np.random.default_rng(0).standard_normal((len(data.y_train), 50))
+    return hold_out(data.X_train, data.y_train[:, None] + noise)
 
 
 def word_totals() -> Split:
@@ -101,7 +107,11 @@ def cases(threads: int) -> Iterator[Case]:
     yield Case("class_weight for each bag", delays, classifier(class_weight="balanced_subsample"))
     yield Case("missing values", with_gaps, classifier())
     yield Case("missing values, extra trees", with_gaps, forest("ExtraTreesClassifier"))
-    for name, load, builders in (("flights", flights, classifier()), ("diamonds", diamonds, regressor())):
+    for name, load, builders in (
+        ("flights", flights, classifier()),
+        ("diamonds", diamonds, regressor()),
+        ("diamonds, extra trees", diamonds, forest("ExtraTreesRegressor")),
+    ):
         frame = head(partial(load, as_frame=True), 20_000)
         yield Case(f"frame with categories, {name}", frame, encoding_for_sklearn(builders))
     yield Case("sparse word counts", word_counts, classifier())
@@ -109,6 +119,8 @@ def cases(threads: int) -> Iterator[Case]:
     yield Case("sparse word counts, a number", word_totals, regressor(n_estimators=10))
     yield Case("multi-label", several_labels, classifier(), quality=share_of_right_labels)
     yield Case("multi-output", diamond_sizes, regressor())
+    yield Case("50 outputs", fifty_outputs, regressor(n_estimators=10))
+    yield Case("50 outputs, extra trees", fifty_outputs, forest("ExtraTreesRegressor", n_estimators=10))
     yield Case("max_leaf_nodes=64", numbers, classifier(max_leaf_nodes=64))
     yield Case("min_samples_leaf=20", delays, classifier(min_samples_leaf=20))
     yield Case("max_depth=6", numbers, classifier(max_depth=6))

@@ -7,7 +7,7 @@ from weald.grow.deep.state import Work, channel_rows, count_channels, row_of
 from weald.model.nodes import MISSING_LEFT, write_set
 from weald.runtime.cells import cell, locate
 from weald.runtime.kernel import inline, kernel
-from weald.runtime.lanes import splat, store
+from weald.runtime.lanes import maximum, minimum, splat, store
 from weald.runtime.random import random_fraction
 from weald.runtime.sorting import add_pair, sort_pairs
 
@@ -17,16 +17,24 @@ NO_CREDIBILITY = 2.0**-20
 
 
 @kernel
+def shuffle_levels(work: Work) -> None:
+    """Replace the codes among the keys by a random number for each level."""
+    tally, seed = work.tally, work.node_seed + 1 + work.column
+    keys, low, high = tally.keys[tally.key_start :], 1.0, 0.0
+    for position in range(tally.n_rows):
+        if keys[position] >= 0:
+            key = keys[position] = random_fraction(seed, int(keys[position]))
+            low, high = minimum(low, key), maximum(high, key)
+    tally.lowest_key, tally.highest_key = low, high
+
+
+@kernel
 def order_levels(work: Work) -> None:
-    """Replace the codes among the keys by the places of their levels in the order."""
+    """Replace the codes among the keys by the places of their levels in the order of their scores."""
     tally, levels, pairs = work.tally, work.levels, work.pairs
     _weigh_levels(work)
+    _score_levels(work)
     present = levels.present[: levels.count]
-    if work.limits.random_cuts:
-        for index in range(len(present)):
-            levels.scores[present[index]] = random_fraction(work.node_seed + 1 + work.column, present[index])
-    else:
-        _score_levels(work)
     pairs.count = 0
     for index in range(len(present)):
         level = present[index]

@@ -8,6 +8,7 @@ from weald.data.thresholds import threshold_between
 from weald.grow.deep.buckets import FIRST_BUCKET, bucket_evenly, sum_buckets
 from weald.grow.deep.state import Candidates, Tally, Work, channel_rows, count_channels
 from weald.model.nodes import FLAG_BITS, MISSING_LEFT
+from weald.runtime.arrays import Floats
 from weald.runtime.instructions import bit_length
 from weald.runtime.kernel import inline, run
 from weald.runtime.lanes import (
@@ -125,16 +126,23 @@ def _cut_at_every_row(candidates: Candidates, tally: Tally) -> None:
     """Compare all pairs of rows. For few rows that beats any sorting, since nothing branches on a key."""
     keys, first = tally.keys[tally.key_start :], candidates.count
     for offset in range(0, tally.n_rows, WIDTH):
-        cuts = load(keys, offset)
-        store(candidates.cuts, first + offset, cuts)
+        store(candidates.cuts, first + offset, load(keys, offset))
         store(candidates.slots, offset, convert(counting_from(FIRST_BUCKET + offset), np.int32))
-        for channel in range(count_channels(tally)):
-            start, stop, amounts = channel_rows(tally, channel)
-            sums = splat(0)
-            for position in range(start, stop):
-                sums += where(keys[position] <= cuts, amounts[position], 0)
-            store(candidates.left[channel], first + offset, sums)
+        sum_up_to(candidates, first + offset, tally, keys, False)
     candidates.count = first + tally.n_rows
+
+
+@inline
+def sum_up_to(candidates: Candidates, index: int, tally: Tally, keys: Floats, has_key_a_lane: bool) -> None:
+    """Give the lanes of candidates from `index` their sums. A row has one key, or else one for each lane."""
+    cuts = load(candidates.cuts, index)
+    for channel in range(count_channels(tally)):
+        start, stop, amounts = channel_rows(tally, channel)
+        sums = splat(0)
+        for position in range(start, stop):
+            key = load(keys, position * WIDTH) if has_key_a_lane else splat(keys[position])
+            sums += where(key <= cuts, amounts[position], 0)
+        store(candidates.left[channel], index, sums)
 
 
 @inline

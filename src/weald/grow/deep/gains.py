@@ -73,12 +73,13 @@ def _channel_sums(work: Work, channel: int, index: int) -> tuple[Lanes, float]:
 
 @inline
 def _squared_error_gain(work: Work, index: int, left: Lanes) -> Lanes:
-    weight, squares = work.tally.weight, splat(0.0)
+    right, squares = work.tally.weight - left, splat(0.0)
     for channel in range(work.tally.n_layers > 1, count_channels(work.tally)):
         left_sum, whole_sum = _channel_sums(work, channel, index)
-        surplus = left_sum * weight - left * whole_sum
+        # In this form a light side keeps its digits, and a cut ties exactly with its mirror image.
+        surplus = left_sum * right - (whole_sum - left_sum) * left
         squares += surplus * surplus
-    return squares / (left * (weight - left) * weight)
+    return squares / (left * right * work.tally.weight)
 
 
 @inline

@@ -13,7 +13,7 @@ from weald.data.table import Table
 from weald.grow.bags import Bag, BagPlan
 from weald.grow.deep import state
 from weald.grow.deep.buckets import CELLS_A_ROW, HISTOGRAM_SLOTS, bucket_by_sorting
-from weald.grow.deep.categories import order_levels, write_levels
+from weald.grow.deep.categories import order_levels, shuffle_levels, write_levels
 from weald.grow.deep.cuts import SPAN_A_ROW
 from weald.grow.deep.finish import write_tree
 from weald.grow.deep.growth import DONE, NEEDS_ROOM, grow_batch, plant
@@ -158,7 +158,8 @@ class DeepGrower:
             work.lump_sparse = address_of(lump_sparse)
         if max_levels:
             work.levels, work.set_room = _levels(max_levels), 2 * (2 + max_levels // 32)
-            work.order_levels, work.write_levels = address_of(order_levels), address_of(write_levels)
+            work.order_levels = address_of(shuffle_levels if rules.random_cuts else order_levels)
+            work.write_levels = address_of(write_levels)
         if rules.criterion == "absolute_error":
             work.medians = _medians(n_rows, n_slots)
             work.score_medians, work.summarise_medians = (

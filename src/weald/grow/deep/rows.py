@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from weald.grow.deep.cuts import random_cut
-from weald.grow.deep.state import Work, channel_rows, count_channels
+from weald.grow.deep.cuts import random_cut, sum_up_to
+from weald.grow.deep.state import Work
 from weald.model.nodes import FLAG_BITS
 from weald.runtime.cells import gather, locate
 from weald.runtime.instructions import lowest_bit
@@ -82,13 +82,8 @@ def propose_by_row(work: Work, draw: int, width: int) -> bool:
 
 @inline
 def _add_candidates(work: Work, first_segment: int, cuts: Lanes) -> None:
-    candidates, block, index = work.candidates, work.block, work.candidates.count
+    candidates, index = work.candidates, work.candidates.count
     store(candidates.cuts, index, cuts)
     store(candidates.segments, index, counting_from(first_segment))
-    for channel in range(count_channels(work.tally)):
-        start, stop, amounts = channel_rows(work.tally, channel)
-        sums = splat(0)
-        for position in range(start, stop):
-            sums += where(load(block, position * WIDTH) <= cuts, amounts[position], 0)
-        store(candidates.left[channel], index, sums)
+    sum_up_to(candidates, index, work.tally, work.block, True)
     candidates.count = index + WIDTH
