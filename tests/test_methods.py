@@ -64,7 +64,9 @@ def plain_median(values, weights):
 
 
 @pytest.mark.parametrize("weights", [np.ones(6), np.full(8, 0.1), np.random.default_rng(0).random(9)])
-def test_medians_match_a_plain_sort_among_ties(weights):
+@pytest.mark.parametrize("most_nodes", [0, 1000])
+def test_medians_match_a_plain_sort_among_ties(weights, most_nodes, monkeypatch):
+    monkeypatch.setattr("weald.predict.medians._MOST_NODES_TO_RANK", most_nodes)
     values = np.random.default_rng(1).integers(5, size=(60, len(weights))).astype(float)
     expected = [
         [plain_median(row[:count], weights[:count]) for row in values] for count in range(1, len(weights) + 1)
@@ -236,3 +238,21 @@ def test_sparse_rows_are_replayed_to_the_same_bits(n_rows):
     replay.replay(script, Forest.of(model), table, 1, scores := np.empty_like(expected))
     assert_array_equal(scores, expected)
     assert_array_equal(list(replay.replay_stages(script, model.baseline, table, 1, 10))[-1] / 30, expected)
+
+
+@pytest.mark.usefixtures("short_batches")
+@pytest.mark.parametrize(
+    "model",
+    [
+        weald.DecisionTreeClassifier(max_depth=4),
+        weald.RandomForestClassifier(3, max_depth=4),
+        weald.AdaBoostClassifier(n_estimators=1),
+    ],
+)
+def test_many_classes_get_the_same_answers_in_a_long_table_as_row_by_row(model):
+    X, y = examples(200)
+    model.set_params(random_state=0).fit(X, (3 * y).astype(int).astype(str))
+    for method in (model.predict, model.predict_proba, model.predict_log_proba):
+        expected = np.concatenate([method(row[None]) for row in X])
+        assert_array_equal(method(X), expected)
+        assert_array_equal(method(np.tile(X, (20, 1))), np.concatenate([expected] * 20))

@@ -26,7 +26,7 @@ from weald.estimators.sklearn_private import validate_parameter_constraints
 from weald.estimators.unsaved import ask_for_unsaved
 from weald.model.trees import Trees
 from weald.predict.batches import in_batches
-from weald.predict.scores import FEW_ROWS, predict_scores, score_few_rows
+from weald.predict.scores import FEW_ROWS, finish_scores, predict_scores, score_few_rows
 from weald.runtime.arrays import FloatMatrix, Ints
 from weald.runtime.pool import count_threads
 
@@ -118,16 +118,20 @@ def predict_with(
         from weald.distributed.prediction import answer_lazily
 
         return answer_lazily(partial(predict_with, estimator, model, finish=finish), X)  # type: ignore[return-value]
-    return in_batches(partial(_predict_batch, estimator, model, finish), X, model.n_slots)
+    return in_batches(
+        partial(_predict_batch, estimator, model, finish), X, model.n_slots, in_place=finish is np.asarray
+    )
 
 
 def _predict_batch(
-    estimator: Any, model: Trees, finish: Callable[[FloatMatrix], NDArray[Any]], X: TableLike
+    estimator: Any, model: Trees, finish: Callable[[FloatMatrix], NDArray[Any]], X: TableLike, out: Any = None
 ) -> NDArray[Any]:
     table = estimator.schema_.read(X, type(estimator).__name__)
     # Counting the threads would take as long as predicting a few rows.
     n_threads = 1 if table.n_rows <= FEW_ROWS else threads_for(getattr(estimator, "n_jobs", None))
-    return finish(predict_scores(model, table, n_threads))
+    if out is not None:
+        return predict_scores(model, table, n_threads, out)
+    return finish_scores(model, table, n_threads, finish)
 
 
 def view_of(model: Trees, make: Callable[[], View]) -> View:

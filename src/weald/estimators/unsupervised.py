@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from functools import lru_cache
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -187,7 +188,11 @@ class RandomTreesEmbedding(TransformerMixin, SizeLimits, LeafFinder):
         leaves = self._leaves_by_tree()
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return np.array(
-            [f"randomtreesembedding_{tree}_{leaf}" for tree, nodes in enumerate(leaves) for leaf in nodes],
+            [
+                f"randomtreesembedding_{tree}_{leaf}"
+                for tree, nodes in enumerate(leaves)
+                for leaf in nodes.tolist()
+            ],
             object,
         )
 
@@ -203,4 +208,5 @@ class RandomTreesEmbedding(TransformerMixin, SizeLimits, LeafFinder):
         )
 
     def _leaves_by_tree(self) -> list[Ints]:
-        return [np.flatnonzero(tree.arrays.nodes["tag"] & LEAF) for tree in self._fitted_model()]
+        is_leaf = self._fitted_model().arrays.nodes["tag"] & LEAF != 0
+        return [is_leaf[start:stop].nonzero()[0] for start, stop in pairwise(self.model_.starts[:, NODES])]

@@ -21,9 +21,12 @@ def is_long(X: Any) -> bool:
 
 
 def in_batches(
-    answer: Callable[..., NDArray[Any]], X: Any, n_slots: int, *beside: NDArray[Any]
+    answer: Callable[..., NDArray[Any]], X: Any, n_slots: int, *beside: NDArray[Any], in_place: bool = False
 ) -> NDArray[Any]:
-    """`answer(X, *beside)`, for a function that takes each row by itself and works out `n_slots` scores for it."""
+    """`answer(X, *beside)`, for a function that takes each row by itself and works out `n_slots` scores for it.
+
+    `in_place`, the answer is those scores, and the function can write them to its `out`.
+    """
     if not is_long(X):
         return answer(X, *beside)
     if sparse.issparse(X) and X.format != "csr":
@@ -35,8 +38,13 @@ def in_batches(
     if n_batches == 1:
         return answer(X, *beside)
     size = -(-shape[0] // n_batches)
+    whole = np.empty((shape[0] if in_place else 0, n_slots))
     for start in range(0, shape[0], size):
-        part = answer(*(_slice(each, start, start + size) for each in (X, *beside)))
+        arguments = [_slice(each, start, start + size) for each in (X, *beside)]
+        if in_place:
+            answer(*arguments, out=whole[start : start + size])
+            continue
+        part = answer(*arguments)
         if start == 0:
             whole = np.empty((shape[0], *part.shape[1:]), part.dtype)
         whole[start : start + size] = part

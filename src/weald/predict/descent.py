@@ -81,9 +81,8 @@ def descend(
     """
     forest = _forest_at(forest_address)
     n_rows, n_trees = len(rows), len(forest.tree_weights)
-    for row in range(n_rows if is_whole else 0):
-        for slot in range(scores.shape[1]):
-            scores[row, slot] = forest.baseline[slot]
+    if is_whole:
+        _start_scores(forest.baseline, scores)
     found = on_stack(_WALKS_AT_ONCE, np.int64)
     trees_at_once = max(_WALKS_AT_ONCE // n_rows, 1)
     for first_tree in range(0, n_trees, trees_at_once):
@@ -94,9 +93,27 @@ def descend(
                 _mark_gaps(skipped, trees, span, found)
             _find_leaves(forest, rows, len(skipped) > 0, trees, span, found)
             _use_leaves(forest, len(skipped) > 0, trees, span, found, scores, leaves)
-    for row in range(n_rows if is_whole and forest.divisor != 1 else 0):
-        for slot in range(scores.shape[1]):
-            scores[row, slot] /= forest.divisor
+    if is_whole and forest.divisor != 1:
+        _divide(flattened(scores), forest.divisor)
+
+
+@inline
+def _start_scores(baseline: Floats, scores: FloatMatrix) -> None:
+    in_lanes = len(baseline) // WIDTH * WIDTH
+    for row in range(len(scores)):
+        for first in range(0, in_lanes, WIDTH):
+            store(scores[row], first, load(baseline, first))
+        for slot in range(in_lanes, len(baseline)):
+            scores[row, slot] = baseline[slot]
+
+
+@inline
+def _divide(cells: Floats, divisor: float) -> None:
+    in_lanes = len(cells) // WIDTH * WIDTH
+    for first in range(0, in_lanes, WIDTH):
+        store(cells, first, load(cells, first) / divisor)
+    for cell in range(in_lanes, len(cells)):
+        cells[cell] /= divisor
 
 
 @inline

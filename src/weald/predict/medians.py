@@ -14,36 +14,41 @@ from weald.runtime.arrays import FloatMatrix, Floats, IntMatrix, Ints, ReadOnly
 from weald.runtime.kernel import kernel
 from weald.runtime.pool import map_tasks
 
-_LEAVES_AT_ONCE = 2**16
+_LEAVES_AT_ONCE, _MOST_NODES_TO_RANK = 2**16, 2**14
 
 
 class _Ranking:
     """All leaves in order of value, and equal ones in order of tree. Ranks sort far faster than pairs do."""
 
     def __init__(self, model: Trees) -> None:
-        nodes, self.roots = model.arrays.nodes, model.starts[:-1, NODES].copy()
+        nodes, roots = model.arrays.nodes, model.starts[:, NODES]
         leaves = np.flatnonzero(nodes["tag"] & LEAF)
         leaves = leaves[np.argsort(nodes["number"][leaves], kind="stable")]
         self.ranks = np.zeros(len(nodes), np.int64)
         self.ranks[leaves] = np.arange(len(leaves))
         self.scores = nodes["number"][leaves, None] + model.baseline
-        self.weights = model.tree_weights[np.searchsorted(self.roots, leaves, side="right") - 1]
+        self.weights = model.tree_weights[np.searchsorted(roots, leaves, side="right") - 1]
 
 
-def median_scores(model: Trees, table: Table, n_threads: int) -> FloatMatrix:
+def median_scores(model: Trees, table: Table, n_threads: int, scores: FloatMatrix) -> None:
     size = max(_LEAVES_AT_ONCE // len(model), 1)
 
-    def median_of_block(number: int) -> FloatMatrix:
-        block = table if table.n_rows <= size else table.take(slice(number * size, (number + 1) * size))
-        return median_of_leaves(model, find_leaves(model, block, 1))
+    def score_block(number: int) -> None:
+        span = slice(number * size, (number + 1) * size)
+        block = table if table.n_rows <= size else table.take(span)
+        scores[span] = median_of_leaves(model, find_leaves(model, block, 1))
 
-    return np.concatenate(map_tasks(median_of_block, -(-table.n_rows // size), n_threads))
+    map_tasks(score_block, -(-table.n_rows // size), n_threads)
 
 
 def median_of_leaves(model: Trees, leaves: IntMatrix) -> FloatMatrix:
     """The scores of the rows that end in these leaves."""
+    nodes = leaves + model.starts[:-1, NODES]
+    if len(model.arrays.nodes) > _MOST_NODES_TO_RANK:
+        values = model.arrays.nodes["number"][nodes]
+        return weighted_medians(values, model.tree_weights)[:, None] + model.baseline
     ranking = model.derived(_Ranking)
-    ranks = ranking.ranks.take(leaves + ranking.roots)
+    ranks = ranking.ranks.take(nodes)
     ranks.sort(axis=1)
     return ranking.scores.take(_middles(ranks, ranking.weights), axis=0)
 

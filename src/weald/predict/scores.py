@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from weald.data.table import Table
+from weald.model.statistics import leaf_values
 from weald.model.trees import Trees
 from weald.predict.descent import Forest, descend
+from weald.predict.leaves import find_leaves
 from weald.predict.medians import median_of_leaves, median_scores
 from weald.predict.replay import replay
 from weald.predict.script import Script, write_script
@@ -21,6 +24,7 @@ FEW_ROWS = 32
 # Writing a script takes about as long as this much walking, so a model that is used once never pays for one.
 _ROWS_WORTH_A_SCRIPT, _WALKS_WORTH_A_SCRIPT = 2**9, 2**16
 _TREES_WORTH_RANKING_STORED_CELLS = 8
+_SLOTS_WORTH_A_TABLE = 4
 
 
 class _Usage:
@@ -28,18 +32,40 @@ class _Usage:
         self.rows_until_script = max(_ROWS_WORTH_A_SCRIPT, _WALKS_WORTH_A_SCRIPT // max(len(model), 1))
 
 
-def predict_scores(model: Trees, table: Table, n_threads: int) -> FloatMatrix:
+def predict_scores(model: Trees, table: Table, n_threads: int, out: FloatMatrix | None = None) -> FloatMatrix:
     """Rows by slots, before the link."""
-    if model.combine == "median":
-        return median_scores(model, table, n_threads)
-    if table.n_rows <= FEW_ROWS and type(table.cells) is np.ndarray:
+    if out is None and table.n_rows <= FEW_ROWS and type(table.cells) is np.ndarray:
         return score_few_rows(model, table.cells)
-    scores = np.empty((table.n_rows, model.n_slots))
-    if script := script_for(model, table):
+    scores = np.empty((table.n_rows, model.n_slots)) if out is None else out
+    if model.combine == "median":
+        median_scores(model, table, n_threads, scores)
+    elif _is_worth_tabulating(model, table):
+        _node_scores(model).take(find_leaves(model, table, n_threads)[:, 0], 0, scores, mode="clip")
+    elif script := script_for(model, table):
         replay(script, model.derived(Forest.of), table, n_threads, scores)
     else:
         walk(model, table, n_threads, scores=scores, is_whole=True)
     return scores
+
+
+def finish_scores(
+    model: Trees, table: Table, n_threads: int, finish: Callable[[FloatMatrix], NDArray[Any]]
+) -> NDArray[Any]:
+    """`finish(predict_scores(...))`, for a function that takes each row by itself."""
+    if _is_worth_tabulating(model, table):
+        return finish(_node_scores(model)).take(find_leaves(model, table, n_threads)[:, 0], axis=0)
+    return finish(predict_scores(model, table, n_threads))
+
+
+def _is_worth_tabulating(model: Trees, table: Table) -> bool:
+    """Whether to work out a lone tree's answer once for each node, and copy it to the rows that end there."""
+    is_lone = len(model) == 1 and model.combine == "mean"
+    return is_lone and model.n_slots >= _SLOTS_WORTH_A_TABLE and 2 * len(model.arrays.nodes) <= table.n_rows
+
+
+def _node_scores(tree: Trees) -> FloatMatrix:
+    values, (weight,) = leaf_values(tree), tree.tree_weights
+    return values if weight == 1 and not tree.baseline.any() else (tree.baseline + weight * values) / weight
 
 
 def script_for(model: Trees, table: Table) -> Script | None:
