@@ -25,6 +25,13 @@ def with_levels(n_levels: int, n_rows: int = 60_000) -> Split:
     return hold_out(X, y)
 
 
+def by_departure() -> Split:
+    """Rows come in order of time, as they often do, so that a node's rows lie close together."""
+    data = flights()
+    order = np.argsort(data.X_train[:, 3], kind="stable")
+    return data._replace(X_train=data.X_train[order], y_train=data.y_train[order])
+
+
 def fit_watching(model: Any, data: Split) -> None:
     """Each library scores the last tenth of the rows after every round."""
     X, X_val, y, y_val = hold_out(data.X_train, data.y_train, 0.1)
@@ -45,6 +52,7 @@ def cases(threads: int) -> Iterator[Case]:
     classifier, regressor = (partial(boosters, task, 100, threads) for task in ("Classifier", "Regressor"))
     numbers, delays = partial(synthetic, 50_000), head(flights, 100_000)
 
+    yield Case("sorted rows", by_departure, classifier())
     yield Case("missing values", with_gaps, classifier())
     yield Case("categories of 200 levels", partial(with_levels, 200), regressor())
     yield Case("categories of 5,000 levels", partial(with_levels, 5_000), regressor(in_sklearn=False))

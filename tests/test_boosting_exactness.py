@@ -163,7 +163,8 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_model_is_the_same_on_any_number_of_threads(many_cores, shape):
+@pytest.mark.parametrize("class_bounds", [[0.5], [0.3, 0.6]], ids=["2 classes", "3 classes"])
+def test_the_model_is_the_same_on_any_number_of_threads(many_cores, shape, class_bounds):
     X, y, random = table(*SHAPES[shape], missing=0.02)
     settings = {
         "max_iter": 3,
@@ -179,7 +180,7 @@ def test_the_model_is_the_same_on_any_number_of_threads(many_cores, shape):
     if shape == "levels":
         X[:, :2], settings["categorical_features"] = random.integers([400, 9], size=(len(X), 2)), [0, 1]
         y += X[:, 0] % 3 + X[:, 1] % 2
-    labels, weights = np.digitize(y, np.quantile(y, [0.3, 0.6])), random.uniform(1, 2, len(y))
+    labels, weights = np.digitize(y, np.quantile(y, class_bounds)), random.uniform(1, 2, len(y))
     one, *others = (
         HistGradientBoostingClassifier(n_jobs=n, **settings).fit(X, labels, weights) for n in (1, 2, 5)
     )
@@ -193,6 +194,14 @@ def test_classic_boosting_is_the_same_on_any_number_of_threads(many_cores, n_row
     X, y, _ = table(n_rows)
     settings = {"n_estimators": 5, "subsample": 0.5, "loss": "huber", "random_state": 0}
     assert_same_model(*(weald.GradientBoostingRegressor(n_jobs=n, **settings).fit(X, y) for n in (1, 3)))
+
+
+def test_trees_grown_abreast_may_outgrow_their_room(many_cores):
+    X, _, random = table(6_000)
+    labels, settings = random.integers(3, size=len(X)), {"max_leaf_nodes": None, "min_samples_leaf": 2}
+    assert_same_model(
+        *(HistGradientBoostingClassifier(max_iter=2, n_jobs=n, **settings).fit(X, labels) for n in (1, 2))
+    )
 
 
 def test_the_order_of_the_rows_is_irrelevant():
@@ -313,3 +322,14 @@ def test_a_model_without_trees_predicts_its_baseline():
     model = regressor(max_iter=1).fit(X, y).model_.part(0, 0)
     for cells in (X[:3], X, np.tile(X, (70, 1)), sparse.csr_array(X)):
         assert_allclose(predict_scores(model, Table(cells), 2), y.mean())
+
+
+@pytest.mark.parametrize("n_levels", [3, 33, 250, 400])
+def test_a_category_is_cut_at_the_best_place_in_the_order_of_its_means(n_levels):
+    random = np.random.default_rng(0)
+    codes, means = np.arange(20 * n_levels) % n_levels, random.normal(size=n_levels)
+    model = regressor(max_iter=1, max_leaf_nodes=2, learning_rate=1, categorical_features=[0])
+    errors = model.fit(codes[:, None], means[codes]).predict(np.arange(n_levels)[:, None]) - means
+    sides = (np.split(np.sort(means), [cut]) for cut in range(1, n_levels))
+    least = min(len(low) * low.var() + len(high) * high.var() for low, high in sides)
+    assert errors @ errors == pytest.approx(least)

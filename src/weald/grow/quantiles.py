@@ -55,12 +55,10 @@ def quantile_of(sample: Sample, start: int, stop: int, level: float, interpolate
         weights = splat(0.0)
         for position in range(start, stop, WIDTH):
             weights += weights_at(sample.weights, position, stop)
-        return _select(sample, start, stop, level * total(weights))
+        return _select(sample, start, stop, level * total(weights))[0]
     place = level * (stop - start - 1)
-    lower = _select(sample, start, stop, int(place) + 1.0)
-    if place == int(place):
-        return lower
-    return lower + (place - int(place)) * (_select(sample, start, stop, int(place) + 2.0) - lower)
+    lower, upper = _select(sample, start, stop, int(place) + 1.0)
+    return lower if place == int(place) else lower + (place - int(place)) * (upper - lower)
 
 
 @inline
@@ -70,10 +68,11 @@ def weights_at(weights: Floats, position: int, stop: int) -> Lanes:
 
 
 @kernel
-def _select(sample: Sample, start: int, stop: int, wanted: float) -> float:
-    """The least value with the wanted weight at or below it, by Hoare's method."""
+def _select(sample: Sample, start: int, stop: int, wanted: float) -> tuple[float, float]:
+    """The least value with the wanted weight at or below it, by Hoare's method. Without weights, the next too."""
     values, weights, count = sample.values[start:], sample.weights[start:], stop - start
     kept_values, kept_weights = sample.kept[0], sample.kept[1][: len(sample.weights)]
+    ceiling = np.inf
     while True:
         first, second = values[random_below(count, 0, count)], values[random_below(count, 1, count)]
         pivot = maximum(minimum(first, second), minimum(maximum(first, second), values[count >> 1]))
@@ -86,8 +85,8 @@ def _select(sample: Sample, start: int, stop: int, wanted: float) -> float:
             )
         is_below, n_kept = total(below) >= wanted, 0
         if not is_below and total(up_to) >= wanted:
-            return pivot
-        wanted -= 0.0 if is_below else total(up_to)
+            return pivot, pivot if total(up_to) > wanted else _least_above(values, count, pivot, ceiling)
+        wanted, ceiling = (wanted, pivot) if is_below else (wanted - total(up_to), ceiling)
         for position in range(0, count, WIDTH):
             value = load(values, position)
             keeps = (counting_from(position) < count) & (value < pivot if is_below else value > pivot)
@@ -95,5 +94,12 @@ def _select(sample: Sample, start: int, stop: int, wanted: float) -> float:
                 store_chosen(kept_weights.view(np.int64), n_kept, float_bits(load(weights, position)), keeps)
             n_kept += store_chosen(kept_values.view(np.int64), n_kept, float_bits(value), keeps)
         if not n_kept:
-            return pivot
+            return pivot, pivot
         values, weights, count = kept_values, kept_weights, n_kept
+
+
+@inline
+def _least_above(values: Floats, count: int, floor: float, ceiling: float) -> float:
+    for index in range(count):
+        ceiling = minimum(ceiling, where(values[index] > floor, values[index], ceiling))
+    return ceiling

@@ -11,27 +11,42 @@ from weald.grow.bags import Bag, BagPlan
 from weald.grow.deep.grower import DeepGrower, Rules, Target
 from weald.grow.gradients import Gradients, draw_rows
 from weald.grow.histogram.grower import HistogramGrower, HistogramRules
+from weald.grow.histogram.growth import grow_abreast
 from weald.grow.ledger import Ledger
 from weald.model.trees import Trees
 from weald.predict.leaves import find_leaves
 from weald.runtime.arrays import Ints
-from weald.runtime.crew import Crew
+from weald.runtime.crew import Crew, addresses_of
 from weald.runtime.masks import pack
+
+# On tables of these sizes threads gain little by sharing a tree, so each takes the tree of another class.
+_MOST_ROWS_ABREAST, _CELLS_ABREAST = 2**16, range(2**10, 2**15)
 
 
 class HistogramLearner:
     def __init__(
         self, bins: Bins, rules: HistogramRules, rows: Gradients, n_draws: int, crew: Crew, ledger: Ledger
     ) -> None:
-        self._grower = HistogramGrower(bins, rows, rules, crew, ledger)
+        self._crew, self._n_slots = crew, len(rows.gradients)
+        is_modest = bins.n_rows <= _MOST_ROWS_ABREAST and bins.n_cells in _CELLS_ABREAST
+        n_abreast = min(crew.size, self._n_slots) if is_modest else 1
+        crews = [Crew.of(1) for _ in range(n_abreast)] if n_abreast > 1 else [crew]
+        self._growers = [HistogramGrower(bins, rows, rules, own, ledger) for own in crews]
+        self._works = addresses_of([grower.work for grower in self._growers])
         self._in_bag, self._training, self._n_draws = rows.in_bag, rows.in_bag.copy(), n_draws
-        self.row_leaves = self._grower.row_leaves
+        self.row_leaves = self._growers[0].row_leaves
+        for grower in self._growers:
+            grower.work.row_leaves = self.row_leaves
 
     def draw_bag(self, seed: int) -> None:
         draw_rows(self._training, self._n_draws, ~seed, self._in_bag)
 
     def grow(self, seed: int, slot: int) -> None:
-        self._grower.grow(seed, slot)
+        """A round's slots come in order, with consecutive seeds."""
+        turn = slot % len(self._growers)
+        if len(self._growers) > 1 and not turn:
+            grow_abreast(self._crew, self._works[: self._n_slots - slot], seed, slot)
+        self._growers[turn].grow(seed, slot)
 
 
 class DeepLearner:

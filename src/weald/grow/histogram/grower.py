@@ -33,8 +33,8 @@ from weald.runtime.sorting import Pairs
 # Past this, leaves give up their histograms and fill them again when their turn comes.
 HISTOGRAM_BYTES = 2**28
 _UNLIMITED = 2**31
-# Dividing a node of fewer blocks than this takes no longer than handing some to another thread.
-_BLOCKS_WORTH_SHARING = 512
+# Dividing a smaller node, or any node of a smaller table, takes no longer than handing some of it over.
+_NODE_WORTH_SHARING, _TABLE_WORTH_SHARING = 2**12, 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +105,7 @@ class HistogramGrower:
         shards = shard_bounds(bins.n_rows, crew.size)
         searchers = share_groups(bins, crew.size)
         min_rows_by_shards = fewest_rows_for_shards(bins, searchers, len(shards))
+        crew.size = max(len(shards), len(searchers))
         fills_by_shard = min_rows_by_shards <= bins.n_rows
         max_levels = int((bins.features["n_bins"] * bins.features["is_category"]).max())
         set_words = max(-(-max_levels // BLOCK), WIDTH) if max_levels else 0
@@ -142,9 +143,7 @@ class HistogramGrower:
             histograms=aligned_empty((n_histograms, 2 * bins.n_cells), np.int64),
             shard_histograms=aligned_empty((len(shards) * fills_by_shard, 2 * bins.n_cells), np.int64),
             min_rows_by_shards=min_rows_by_shards,
-            min_rows_to_share=_BLOCKS_WORTH_SHARING
-            if n_rows // BLOCK >= _BLOCKS_WORTH_SHARING
-            else _UNLIMITED,
+            min_rows_to_share=_NODE_WORTH_SHARING if n_rows >= _TABLE_WORTH_SHARING else _UNLIMITED,
             entries=np.zeros((len(shards), 2 * n_entries + growth.ENTRIES_SPARE), np.int64),
             extents=np.empty((len(shards), 2 * n_nodes + WIDTH), np.int64),
             listed=np.zeros(n_rows + len(shards) * (BLOCK + ROWS_AHEAD), np.int32),
@@ -156,6 +155,7 @@ class HistogramGrower:
             eligible=np.tile(bins.features["n_bins"] > 0, (4, 1)).astype(np.int64),
             found=aligned_zeros(state.FOUND_SPACING * len(searchers), state.SPLIT),
             found_sets=aligned_zeros((2 * len(searchers), set_words), np.int64),
+            grow_nodes=address_of(growth.grow_nodes),
             quantise=address_of(quantise),
             advance_shard=address_of(growth.advance_shard),
             advance_searcher=address_of(growth.advance_searcher),

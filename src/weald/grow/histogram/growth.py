@@ -23,13 +23,16 @@ from weald.grow.histogram.state import (
     count_of,
     node_of,
 )
-from weald.runtime.crew import share
+from weald.runtime.arrays import Ints, ReadOnly
+from weald.runtime.crew import Crew, share
 from weald.runtime.kernel import inline, kernel, run
+from weald.runtime.struct import at_address
 
 DONE, PAUSED, NEEDS_ROOM, NOT_FINITE = range(4)
 # Cells to fill or search before Python has a turn to notice Ctrl-C.
 _EFFORT = 2**28
 ENTRIES_SPARE = 64
+_work_at = at_address(Work)
 
 
 @kernel
@@ -70,9 +73,31 @@ def advance_searcher(part: Part) -> None:
 @kernel
 def grow(work: Work, seed: int, slot: int) -> int:
     """Start a tree or go on with it, until it is grown or Python is needed."""
+    work.step.seed, work.step.slot = seed, slot
+    run(work.grow_nodes, work)
+    if work.tree.status == DONE:
+        share(work.crew, work.find_leaves, work.shards)
+    return work.tree.status
+
+
+@kernel
+def grow_abreast(crew: Crew, works: ReadOnly[Ints], seed: int, slot: int) -> None:
+    """Start the trees of this slot and the next ones, each on a thread of its own. `grow` completes them."""
+    for offset in range(len(works)):
+        step = _work_at(works[offset]).step
+        step.seed, step.slot = seed + offset, slot + offset
+    share(crew, _work_at(works[0]).grow_nodes, works)
+
+
+@kernel
+def grow_nodes(work: Work) -> None:
+    work.tree.status = _grow_nodes(work)
+
+
+@inline
+def _grow_nodes(work: Work) -> int:
     tree, effort = work.tree, 0
     if not tree.n_nodes:
-        work.step.seed, work.step.slot = seed, slot
         if not quantise_rows(work):
             return NOT_FINITE
         _plant(work)
@@ -93,7 +118,6 @@ def grow(work: Work, seed: int, slot: int) -> int:
         effort += (
             count_of(work.units, tree.nodes[smaller]["tally"]) * len(work.bins.features) + work.bins.n_cells
         )
-    share(work.crew, work.find_leaves, work.shards)
     return DONE
 
 

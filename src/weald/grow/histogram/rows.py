@@ -12,7 +12,7 @@ from weald.grow.histogram.state import ENTRIES_USED, LISTED_START, LISTED_STOP, 
 from weald.runtime.arrays import Bytes, Ints, ReadOnly
 from weald.runtime.instructions import bit_length, prefetch
 from weald.runtime.kernel import inline, kernel, run
-from weald.runtime.lanes import WIDTH, Lanes, bits, convert, load, splat, store, where
+from weald.runtime.lanes import WIDTH, bits, convert, load, splat, store, where
 from weald.runtime.masks import BLOCK, chosen_by, list_rows, look_up
 
 _BY_CUT, _BY_SET, _BY_MASK = range(3)
@@ -63,8 +63,10 @@ def divide(part: Part, node: int, smaller: int) -> None:
             if test == _BY_CUT:
                 chosen = bits(load(column, block * BLOCK, BLOCK) - shift <= cut)
             else:
-                chosen = _among(levels, bit_values, load(column, block * BLOCK, _HALF))
-                chosen |= _among(levels, bit_values, load(column, block * BLOCK + _HALF, _HALF)) << _HALF
+                chosen = 0
+                for half in range(0, BLOCK, _HALF):
+                    bins = load(column, block * BLOCK + half, _HALF)
+                    chosen |= bits(look_up(levels, bins >> 3) & look_up(bit_values, bins & 7) != 0) << half
         leaving = (chosen ^ flip) & mask
         # Write to both sides and advance those that got a row: a branch here would be mispredicted.
         entries[kept], entries[kept + 1] = block, mask ^ leaving
@@ -75,11 +77,6 @@ def divide(part: Part, node: int, smaller: int) -> None:
     extents[2 * larger], extents[2 * larger + 1] = start, kept
     extents[2 * smaller], extents[2 * smaller + 1] = first, moved
     work.listed_extents[part.number, ENTRIES_USED] = moved
-
-
-@inline
-def _among(levels: Lanes, bit_values: Lanes, bins: Lanes) -> int:
-    return bits(look_up(levels, bins >> 3) & look_up(bit_values, bins & 7) != 0)
 
 
 @kernel

@@ -132,6 +132,7 @@ class Sapling(Struct):
     n_nodes: int = 0
     n_frontier: int = 0
     n_spare: int = 0
+    status: int = 0
     marks: Ints
     candidates: Ints
 
@@ -177,6 +178,7 @@ class Work(Struct):
     found_sets: IntMatrix
     """Each searcher's best splits of the two nodes."""
 
+    grow_nodes: int
     quantise: int
     advance_shard: int
     advance_searcher: int
