@@ -141,23 +141,27 @@ class Sheet:
         if derives and (loss.function or (loss.kind == losses.HUBER and not loss.delta)):
             self.update(new_slot, derives=False)
             new_slot = -1
-            if loss.function:
-                self._ask_user()
-            else:
+            if not loss.function:
                 state.parameter = self.huber_delta(self.residuals())
+            elif judges:
+                state.given_losses = padded(self._ask_user())
+            else:
+                self._ask_user()
+                return
         _share_update(state, self._crew, self._routine, self._parts, new_slot, derives, judges)
 
     def mean_losses(self) -> MeanLosses:
         """As of the last update that judged."""
         return MeanLosses.of(self.state.stripe_sums)
 
-    def _ask_user(self) -> None:
+    def _ask_user(self) -> Floats:
+        """Take the derivatives from the user's function. Returns the losses, which are NaN if it gives none."""
         gradients, hessians, *given = self._loss.call(self._lesson.target, self.scores)
         self.rows.gradients[:, : len(gradients)], self.rows.hessians[:, : len(gradients)] = (
             gradients.T,
             hessians.T,
         )
-        self.state.given_losses = padded(given[0][:, 0] if given else np.full(len(gradients), np.nan))
+        return given[0][:, 0] if given else np.broadcast_to(np.nan, len(gradients))
 
 
 @kernel
