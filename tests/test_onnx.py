@@ -6,6 +6,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from model_zoo import RECIPES, examples, fitted, new_rows, own, pair
+from random_problems import random_problem, rounds
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -172,3 +173,16 @@ def test_what_cannot_be_exported_is_refused_by_name(monkeypatch):
     monkeypatch.setattr(estimators, "_MOST_BYTES", 100)
     with pytest.raises(ValueError, match="GiB"):
         weald.to_onnx(tree.fit(X, y))
+
+
+@rounds(20)
+def test_a_random_model_agrees(draw):
+    problem = random_problem(
+        draw, labels=draw.chance(0.5), shapes=["tiny", "small", "medium"], classes=(1, 2, 3, 7)
+    )
+    name = draw.one_of(*FAMILIES) + ("Classifier" if problem.n_classes else "Regressor")
+    model = own(
+        name,
+        **{} if name.startswith(("Bagging", "Ada")) else {"categorical_features": problem.categories or None},
+    )
+    assert_agrees(problem.fit(model), np.vstack([problem.new_X, problem.X[:200]]))

@@ -230,3 +230,46 @@ def test_a_forest_without_a_target(draw, tmp_path):
         assert_array_equal(model.apply(X).T, [plain_apply(member.tree_, X) for member in model])
         assert (model.transform(X).sum(axis=1) == len(model)).all()
     check_everything(draw, model, problem, tmp_path)
+
+
+@rounds(12)
+def test_rows_without_weight_are_absent(draw):
+    model, problem = random_model(
+        draw,
+        ["DecisionTree", "ExtraTree"],
+        weights=["counts"],
+        forms=["dense", "sparse"],
+        shapes=["tiny", "small", "medium", "wide"],
+        outputs=[1],
+    )
+    kept = problem.weights > 0
+    without = (
+        clone(model)
+        .set_params(monotonic_cst=None)
+        .fit(problem.given[kept], problem.y[kept], problem.weights[kept])
+    )
+    problem.fit(model.set_params(monotonic_cst=None))
+    assert_array_equal(model.tree_.feature, without.tree_.feature)
+    assert_array_equal(model.tree_.threshold, without.tree_.threshold)
+
+
+@rounds(16)
+def test_a_forest_that_weighs_its_classes_or_votes(draw, tmp_path):
+    problem = random_problem(draw, labels=True)
+    settings = draw.one_of(
+        {"balanced_bags": True}, {"class_weight": "balanced"}, {"class_weight": "balanced_subsample"}
+    )
+    combine = draw.one_of("mean", "majority", "oob_weighted")
+    model = weald.RandomForestClassifier(
+        draw.one_of(1, 5), combine=combine, random_state=0, n_jobs=1, **settings
+    )
+    print(model.set_params(**random_limits(draw, problem)))
+    X = problem.new_X
+    each = np.array([plain_scores(member, X) for member in problem.fit(model)])
+    each = each if combine == "mean" else np.eye(model.n_classes_)[each.argmax(axis=2)]
+    assert_allclose(
+        model.predict_proba(X), np.average(each, axis=0, weights=model.estimator_weights_), atol=1e-12
+    )
+    if model.balanced_bags:
+        assert np.ptp(np.unique(problem.y[model.estimators_samples_[0]], return_counts=True)[1]) == 0
+    check_everything(draw, model, problem, tmp_path)
