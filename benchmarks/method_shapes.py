@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from benchmarks.case import Case, namesakes
 from benchmarks.datasets import Split
@@ -21,6 +22,12 @@ def asking(n_asked: int, n_rows: int, n_columns: int, n_classes: int = 2) -> Spl
     return made_up(n_rows, n_columns, n_classes)._replace(X_test=X, y_test=np.zeros(n_asked))
 
 
+def word_matrix() -> Split:
+    """LightGBM would copy a sparse array into a sparse matrix."""
+    data = word_counts()
+    return data._replace(X_train=sparse.csr_matrix(data.X_train), X_test=sparse.csr_matrix(data.X_test))
+
+
 def with_three_labels() -> Split:
     data = made_up(5_000, 20, 8)
     return data._replace(y_train=data.y_train[:, None] >> np.arange(3) & 1)
@@ -36,7 +43,7 @@ def cases(threads: int) -> Iterator[Case]:
 
     lone, classic = partial(tree, "DecisionTreeClassifier"), partial(namesakes, "GradientBoostingClassifier")
     short, long = table(asking, 100, 100, 10), table(asking, 5_000_000, 5_000, 8)
-    wide, words, classes = table(made_up, 200, 20_000), table(word_counts), table(made_up, 4_000, 10, 200)
+    wide, words, classes = table(made_up, 200, 20_000), table(word_matrix), table(made_up, 4_000, 10, 200)
     small = table(asking, 1_000, 300, 10)
     predict, chances, one_row = batch("predict"), batch("predict_proba"), row_by_row("predict", 10)
     tasks = {

@@ -1,5 +1,6 @@
 """Each family's ways to predict, for a batch of 10,000 rows or more and row by row."""
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from types import SimpleNamespace
@@ -79,6 +80,7 @@ def families(threads: int) -> SimpleNamespace:
 
 
 def cases(threads: int) -> Iterator[Case]:
+    warnings.filterwarnings("ignore", "divide by zero encountered in log")
     the = families(threads)
     labels = [batch("predict"), row_by_row("predict")]
     chances = [batch("predict_proba"), row_by_row("predict_proba")]

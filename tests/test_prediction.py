@@ -180,8 +180,11 @@ def check_all(cases):
         walk(model, Table(list(X.T)), 1, scores=(scores := np.empty_like(expected)), is_whole=True)
         assert_array_equal(scores, expected)
         if script := write_script(model):
-            replay(script, Forest.of(model), Table(X), 1, scores := np.empty_like(expected))
-            assert_array_equal(scores, expected)
+            for cells in [X] if len(script.bitmaps) else [X, sparse.csr_array(X)]:
+                replay(script, Forest.of(model), Table(cells), 1, scores := np.empty_like(expected))
+                assert_array_equal(scores, expected)
+        wide = Table(sparse.csr_array(np.pad(X, ((0, 0), (0, 200)))))
+        assert_array_equal(predict_scores(replace(model, n_columns=wide.n_columns), wide, 1), expected)
 
 
 def test_the_median_is_the_lowest_value_that_reaches_half_the_weight():

@@ -52,12 +52,21 @@ def _merge_upward(trees: Trees, values: FloatMatrix) -> NodeStatistics:
     """The splits' rows of `values` are filled in. Trees that store their impurities can do without any slots."""
     arrays, n_nodes = trees.arrays, len(trees.arrays.nodes)
     rows, (weights, impurities, gains) = np.empty(n_nodes, np.int64), np.empty((3, n_nodes))
-    stored = np.asarray(arrays.leaf_weights, np.float64), arrays.leaf_impurities, arrays.node_impurities
-    statistics = rows, weights, values, impurities, gains
-    is_logarithmic = trees.criterion in ("entropy", "poisson")
-    scale = impurity_scale(trees.criterion, len(trees.output_widths))
-    _merge_children(arrays.nodes, trees.starts, *stored, *statistics, is_logarithmic, scale)
-    return NodeStatistics(*statistics)
+    _merge_children(
+        arrays.nodes,
+        trees.starts,
+        np.asarray(arrays.leaf_weights, np.float64),
+        arrays.leaf_impurities,
+        arrays.node_impurities,
+        rows,
+        weights,
+        values,
+        impurities,
+        gains,
+        trees.criterion in ("entropy", "poisson"),
+        impurity_scale(trees.criterion, len(trees.output_widths)),
+    )
+    return NodeStatistics(rows, weights, values, impurities, gains)
 
 
 def leaf_values(trees: Trees) -> FloatMatrix:

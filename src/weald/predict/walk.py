@@ -18,7 +18,7 @@ NO_SCORES, NO_LEAVES, NONE_SKIPPED = np.empty((0, 0)), np.empty((0, 0), np.int64
 _STEPS_WORTH_A_THREAD, _WALKS_IN_A_TASK = 2**17, 2**23
 _FEWEST_CELLS_IN_A_BLOCK, _MOST_CELLS_IN_A_BLOCK = 2**16, 2**20
 _CELLS_PER_NODE = 4
-_MANY_COLUMNS = _ROWS_TO_KEEP_WALKERS_BUSY = 64
+_MANY_COLUMNS, _ROWS_TO_KEEP_WALKERS_BUSY = 64, 256
 
 
 def walk(
@@ -80,12 +80,12 @@ def _rows_in_a_block(model: Trees, table: Table, row_cells: int, n_threads: int)
     """Each block fetches every tree again, and each tree the block, so larger trees want larger blocks."""
     n_trees = max(len(model), 1)
     cells = max(_CELLS_PER_NODE * len(model.arrays.nodes) // n_trees, _FEWEST_CELLS_IN_A_BLOCK)
-    cells = (
-        _MOST_CELLS_IN_A_BLOCK
-        if table.is_sparse and row_cells > _MANY_COLUMNS
-        else min(cells, _MOST_CELLS_IN_A_BLOCK)
-    )
-    fewest = _ROWS_TO_KEEP_WALKERS_BUSY if is_read_in_place(table) else 1
-    most = max(min(max(cells // row_cells, fewest), _WALKS_IN_A_TASK // n_trees), 1)
+    most = min(cells, _MOST_CELLS_IN_A_BLOCK) // row_cells
+    # Of a wide row that is not copied whole, few cells ever reach the cache.
+    if table.is_sparse:
+        most = max(most, min(_ROWS_TO_KEEP_WALKERS_BUSY, _MOST_CELLS_IN_A_BLOCK // row_cells))
+    elif is_read_in_place(table):
+        most = max(most, _ROWS_TO_KEEP_WALKERS_BUSY)
+    most = max(min(most, _WALKS_IN_A_TASK // n_trees), 1)
     n_blocks = -(-table.n_rows // (most * n_threads)) * n_threads
     return max(-(-table.n_rows // max(n_blocks, 1)), 1)
