@@ -80,7 +80,7 @@ def cases(threads: int) -> Iterator[Case]:
         # One tree does the least work on a row, so reading the row counts the most.
         lone = Family(f"{way_in}, tree", load, tree("DecisionTreeClassifier"))
         yield case_of(lone, batch("predict"))
-        if way_in in ("Fortran float32", "int16", "pandas", "Polars"):
+        if way_in in ("int16", "pandas", "Polars"):
             yield Case(f"{way_in}, booster: fit", load, booster)
             yield case_of(Family(f"{way_in}, booster", load, booster), batch("predict_proba"))
         if way_in in ("pandas", "Polars"):
