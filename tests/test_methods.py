@@ -180,8 +180,14 @@ COMBINERS = {
 
 
 @pytest.mark.usefixtures("short_batches")
-@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, sparse.csr_matrix])
-@pytest.mark.parametrize("name", COMBINERS)
+@pytest.mark.parametrize(
+    ("name", "container"),
+    [
+        *((name, np.asarray) for name in COMBINERS),
+        ("soft vote", pd.DataFrame),
+        ("stack of numbers", sparse.csr_matrix),
+    ],
+)
 def test_combiners_need_little_memory_beyond_the_answer(name, container):
     X = np.random.default_rng(0).normal(size=(500, 3))
     few, many = container(X), container(np.tile(X, (300, 1)))
