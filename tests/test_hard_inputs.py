@@ -173,3 +173,13 @@ def test_a_sparse_table_is_never_made_dense():
 def test_class_and_sample_weights_are_checked_together(weight, message):
     with pytest.raises(ValueError, match=message):
         weald.DecisionTreeClassifier(class_weight={0: weight, 1: weight}).fit(column(0, 1), [0, 1], weight)
+
+
+@pytest.mark.parametrize("outlier", [1e13, -1e13, 1e100])
+def test_a_far_target_does_not_blunt_absolute_error(outlier):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 5))
+    X[0], y = 0, np.sign(X[:, 3]) + 0.1 * random.normal(size=500)
+    y[0] = outlier
+    stump = weald.DecisionTreeRegressor(criterion="absolute_error", max_depth=1).fit(X, y)
+    assert np.abs(stump.predict(X) - y)[1:].mean() < 0.1

@@ -73,3 +73,13 @@ def test_a_sparse_table_gives_the_model_of_its_dense_form(model, n_rows):
     y = np.digitize(X @ random.random(120) + random.standard_normal(n_rows), [-0.5, 0.5])
     dense = model.set_params(random_state=0).fit(X, y).model_
     assert_array_equal(model.fit(sparse.csr_array(X), y).model_.arrays.nodes, dense.arrays.nodes)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_columns_of_zeros_still_use_up_draws(form):
+    """The root takes the perfect column if that is drawn, or if nothing of use is and it comes up first."""
+    random = np.random.default_rng(0)
+    X, y = np.zeros((40, 2000)), np.arange(40) % 2
+    X[:, 7], X[:, 1500] = y, random.random(40)
+    forest = weald.RandomForestClassifier(2000, max_features=0.5, max_depth=1, random_state=0).fit(form(X), y)
+    assert forest.feature_importances_[7] == pytest.approx(0.5 + 0.25 / 2, abs=0.04)

@@ -25,6 +25,7 @@ def shuffle_levels(work: Work) -> None:
         if keys[position] >= 0:
             key = keys[position] = random_fraction(seed, int(keys[position]))
             low, high = minimum(low, key), maximum(high, key)
+    store(keys, tally.n_rows, splat(keys[tally.n_rows - 1]))
     tally.lowest_key, tally.highest_key = low, high
 
 

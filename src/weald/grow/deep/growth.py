@@ -49,9 +49,9 @@ def grow_batch(work: Work) -> int:
             node = tree.nodes[index]
             node["middle"] = node["child"] = 0
             if _may_split(work, node):
-                work.node = index
+                work.node, work.n_drawn = index, 0
                 run(work.split_node, work)
-                n_cells += (node["stop"] - node["start"] + 8) * (limits.max_features + 2)
+                n_cells += (node["stop"] - node["start"] + 8) * (max(work.n_drawn, limits.max_features) + 2)
                 if node["middle"]:
                     _push(tree, index, limits.is_best_first)
     return DONE

@@ -58,24 +58,30 @@ def enter_sparse(work: Work) -> None:
 @inline
 def _survey(work: Work) -> None:
     """Give each column the stakes of the node's rows that store a value in it. No cut in it can gain more."""
-    sparse, promises, mark = work.sparse, work.sparse.promises, float(work.sparse.first_mark)
+    sparse, mark = work.sparse, work.sparse.first_mark
     _set_stakes(work)
     for position in range(work.tally.n_rows):
         row, stake = work.rows[position], sparse.stakes[position]
         for stored in range(sparse.row_starts[row], sparse.row_starts[row + 1]):
-            column = sparse.row_columns[stored]
-            promises[column, 1] = where(promises[column, 0] == mark, promises[column, 1], 0.0) + stake
-            promises[column, 0] = mark
+            promise = sparse.promises[sparse.row_columns[stored]]
+            promise["mark"], promise["gain"] = (
+                mark,
+                where(promise["mark"] == mark, promise["gain"], 0.0) + stake,
+            )
 
 
 @inline
 def _set_stakes(work: Work) -> None:
-    """One side of any cut has no zeros. It gains at most its rows' squared errors, and their share of the node's."""
+    """A row's stake is its squared error about the node's mean, plus its weight's share of the node's error.
+
+    One side of any cut has no zeros. The cut gains what that side's mean explains of its rows' errors, plus that
+    side's share by weight of the gain itself, which is at most the node's error. Other criteria get no bound.
+    """
     tally, stakes = work.tally, work.sparse.stakes
     n_rows, row_bits, shift = tally.n_rows, tally.row_bits, tally.row_bits if tally.n_layers == 1 else 0
     for position in range(0, n_rows, WIDTH):
         store(stakes, position, splat(0.0 if work.limits.criterion == SQUARED else np.inf))
-    squared_means, error = 0.0, 0.0
+    squared_means, all_terms = 0.0, 0.0
     for channel in range(tally.n_layers > 1, count_channels(tally)):
         start, stop, amounts = channel_rows(tally, channel)
         mean = (tally.totals[channel] >> shift) / tally.weight
@@ -83,9 +89,9 @@ def _set_stakes(work: Work) -> None:
         for position in range(start, stop):
             amount = float(amounts[position] >> shift)
             term = amount * (amount / (tally.amounts[0, position] >> row_bits) - 2 * mean)
-            stakes[position], error = stakes[position] + term, error + term
-    # The means count once for a row's own error and once for the node's, with a margin for rounding.
-    stake_a_unit = error / tally.weight + squared_means * (2 + 2.0**-20)
+            stakes[position], all_terms = stakes[position] + term, all_terms + term
+    # A term lacks the squared means to be an error. So does their sum, and rounding gets a margin.
+    stake_a_unit = all_terms / tally.weight + squared_means * (2 + 2.0**-20)
     for position in range(n_rows):
         stakes[position] += (tally.amounts[0, position] >> row_bits) * stake_a_unit
 
@@ -93,10 +99,10 @@ def _set_stakes(work: Work) -> None:
 @inline
 def skip_hopeless(work: Work, draw: int, n_wanted: int) -> int:
     """The next draw of a surveyed node whose column might beat the best split so far."""
-    promises, mark, to_beat = work.sparse.promises, float(work.sparse.first_mark), work.split.merit
+    promises, mark, to_beat = work.sparse.promises, work.sparse.first_mark, work.split.merit
     while draw < n_wanted:
-        column = work.tree.columns[draw]
-        if (promises[column, 0] == mark) & (promises[column, 1] > to_beat):
+        promise = promises[work.tree.columns[draw]]
+        if (promise["mark"] == mark) & (promise["gain"] > to_beat):
             break
         draw += 1
     return draw

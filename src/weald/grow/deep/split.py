@@ -30,7 +30,7 @@ from weald.runtime.lanes import (
     store_chosen,
     where,
 )
-from weald.runtime.random import random_bits
+from weald.runtime.random import random_below, random_bits
 from weald.runtime.signals import check_signals
 
 # Candidates are scored once they or their keys are this many, which is while both are in the nearest cache.
@@ -63,15 +63,15 @@ def _search(work: Work, start: int, stop: int) -> None:
     """Try `max_features` columns, and further ones for as long as none has been of any use."""
     candidates, split, n_columns = work.candidates, work.split, work.column_subsets.shape[1]
     split.gain, split.merit, split.key_start = FORBIDDEN, FORBIDDEN, 0
-    draw, n_drawn, n_wanted, found = 0, 0, min(work.limits.max_features, n_columns), False
+    draw, n_wanted, found = 0, _count_draws(work), False
     steps, n_steps = (stop - start) * work.limits.steps_a_cell, 0
     while draw < n_wanted:
         n_steps += steps
         if n_steps > STEPS_BETWEEN_PAUSES:
             n_steps = 0
             check_signals()
-        _draw_columns(work, n_drawn, n_wanted)
-        n_drawn = n_wanted
+        _draw_columns(work, work.n_drawn, n_wanted)
+        work.n_drawn = n_wanted
         draw = _propose_batch(work, draw, n_wanted, start, stop)
         if candidates.count:
             found |= candidates.credibility > NO_CREDIBILITY
@@ -80,6 +80,18 @@ def _search(work: Work, start: int, stop: int) -> None:
             # Every cut parts two rows alike, and a tie goes to the first.
             return
         n_wanted += not found and draw == n_wanted < n_columns
+
+
+@inline
+def _count_draws(work: Work) -> int:
+    """How many of `max_features` draws fall on columns that are not blank. The search needs at least one."""
+    n_columns, max_features = work.column_subsets.shape[1], work.limits.max_features
+    if not work.n_blank_columns or max_features >= n_columns + work.n_blank_columns:
+        return min(max_features, n_columns)
+    n_left = n_columns
+    for draw in range(max_features):
+        n_left -= random_below(~work.node_seed, draw, n_columns + work.n_blank_columns - draw) < n_left
+    return min(max(n_columns - n_left, 1), n_columns)
 
 
 @inline
@@ -161,7 +173,6 @@ def _rows_beside_cut(work: Work) -> tuple[int, int]:
     """A row with the highest key at or below the cut, and one with the lowest above it, or -1."""
     keys, cut = work.tally.keys[work.tally.key_start :], work.split.cut
     below, above, any_above = splat(-np.inf), splat(np.inf), splat(False)
-    # The last lanes are filled up with a copy of the last key.
     for position in range(0, work.tally.n_rows, WIDTH):
         key = load(keys, position)
         below = maximum(below, where(key <= cut, key, -np.inf))

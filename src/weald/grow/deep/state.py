@@ -80,6 +80,10 @@ class Source(Struct):
     is_sparse: bool
 
 
+PROMISE = np.dtype([("mark", "i8"), ("gain", "f8")], align=True)
+"""The `first_mark` of the last node whose survey met a column, and the most that the column could gain there."""
+
+
 class Sparse(Struct):
     """A sparse table column by column, its pattern row by row, and scratch for reading it."""
 
@@ -99,8 +103,7 @@ class Sparse(Struct):
     run_ends: Ints
     finds: Ints
     stakes: Floats = EMPTY
-    promises: FloatMatrix = EMPTY
-    """For each column, the `first_mark` of the last survey that met it, and the most that it could gain then."""
+    promises: Annotated[NDArray[Any], PROMISE, 1] = EMPTY
 
 
 class Goal(Struct):
@@ -124,7 +127,7 @@ class Tally(Struct):
     """
 
     keys: Floats
-    """Room for several columns' keys. The one being read begins at `key_start`."""
+    """Room for several columns' keys. The one being read begins at `key_start`, and its last fills whole lanes."""
     amounts: IntMatrix
     run_starts: Ints
     totals: Ints
@@ -253,15 +256,15 @@ class Medians(Struct):
     targets: FloatMatrix
     """Each output's targets in order, and the place there of each of the node's rows."""
     places: IntMatrix
+    medians: Floats
     weights: IntMatrix
-    amounts: IntMatrix
+    distances: FloatMatrix
     """Heaps of sums over the places, whose last level begins at `first_leaf`."""
     order: Ints
     joiners: Ints
-    losses: Floats
-    """For each size of the left side, how many rows it has beyond the next smaller one, and the cut's loss."""
+    gains: Floats
+    """For each size of the left side, how many rows it has beyond the next smaller one, and the cut's gain."""
     first_leaf: int = 0
-    whole_loss: float = 0.0
     node: int = -1
 
 
@@ -290,6 +293,8 @@ class Work(Struct):
     seeds: Ints = EMPTY
     column_subsets: IntMatrix
     """The columns that each member may draw, or one row for all."""
+    n_blank_columns: int = 0
+    """Columns of zeros that are not listed there, but use up draws all the same."""
     member: int = 0
     set_room: int = 0
 
@@ -302,6 +307,7 @@ class Work(Struct):
     weight_scale: float = 0.0
     target_scale: float = 0.0
     column: int = 0
+    n_drawn: int = 0
     bucket_bits: int = 0
     is_surveyed: bool = False
 

@@ -1,0 +1,57 @@
+"""What a deep tree is asked to learn, and within which limits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weald.model.trees import Criterion
+from weald.runtime.arrays import Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """How trees grow: scikit-learn's parameters, with fractions of the table resolved to counts."""
+
+    criterion: Criterion
+    max_features: int
+    random_cuts: bool = False
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    min_rows_split: int = 2
+    min_rows_leaf: int = 1
+    min_weight_fraction: float = 0.0
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    directions: Ints | None = None
+
+    @property
+    def describes_every_node(self) -> bool:
+        """Medians, and values held within bounds, do not add up to their parent's."""
+        return self.criterion == "absolute_error" or self.directions is not None
+
+    def most_leaves(self, n_rows: int) -> int:
+        by_depth = 2 ** min(self.max_depth or 31, 31)
+        return max(min(n_rows // self.min_rows_leaf, self.max_leaves or n_rows, by_depth), 1)
+
+
+class Target(NamedTuple):
+    """Labels of one output as a vector of codes, or else a matrix with a column for each slot."""
+
+    values: NDArray[Any]
+    output_widths: tuple[int, ...]
+
+    @classmethod
+    def of_numbers(cls, numbers: NDArray[np.float64]) -> Target:
+        return cls(numbers, (1,) * numbers.shape[1])
+
+    @classmethod
+    def of_labels(cls, codes: NDArray[np.int32], n_classes: tuple[int, ...]) -> Target:
+        if len(n_classes) == 1:
+            return cls(np.ascontiguousarray(codes[:, 0]), n_classes)
+        indicators = np.zeros((len(codes), sum(n_classes)), np.uint8)
+        np.put_along_axis(indicators, codes + np.cumsum((0, *n_classes[:-1])), 1, axis=1)
+        return cls(indicators, n_classes)
