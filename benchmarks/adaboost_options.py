@@ -19,7 +19,7 @@ def cases(threads: int) -> Iterator[Case]:
     regressor = partial(with_own_threads, "AdaBoostRegressor", threads)
     delays, prices = head(flights, 20_000), head(diamonds, 10_000)
 
-    # scikit-learn has dropped SAMME.R, so the yardstick is its SAMME on the same stumps.
+    # scikit-learn has dropped SAMME.R, so the yardstick is its SAMME, whose log loss is on another scale.
     yield Case("SAMME.R", delays, classifier() | {WEALD: classifier(algorithm="SAMME.R")[WEALD]})
     yield Case("sample weights", delays, classifier(), fit_weighted)
     yield Case(

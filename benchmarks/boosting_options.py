@@ -5,31 +5,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from benchmarks.boosting import boosters
 from benchmarks.case import SKLEARN, WEALD, Case, fit
 from benchmarks.datasets import Split, diamonds, flights, hold_out, synthetic
-from benchmarks.odd_tables import head, made_up, with_gaps, word_counts
+from benchmarks.odd_tables import head
 
 IN_SWEEP = True
-
-
-def with_levels(n_levels: int, n_rows: int = 60_000) -> Split:
-    """Four columns of numbers, and four categories whose levels each shift the target."""
-    numbers, random = made_up(n_rows, 4, n_classes=0), np.random.default_rng(1)
-    X, y = pd.DataFrame(numbers.X_train).add_prefix("x"), numbers.y_train
-    for name in "abcd":
-        codes = (n_levels * random.random(n_rows) ** 2).astype(int)
-        X[name], y = pd.Categorical(codes), y + random.normal(0, 0.5, n_levels)[codes]
-    return hold_out(X, y)
-
-
-def by_departure() -> Split:
-    """Rows come in order of time, as they often do, so that a node's rows lie close together."""
-    data = flights()
-    order = np.argsort(data.X_train[:, 3], kind="stable")
-    return data._replace(X_train=data.X_train[order], y_train=data.y_train[order])
 
 
 def fit_watching(model: Any, data: Split) -> None:
@@ -37,9 +19,10 @@ def fit_watching(model: Any, data: Split) -> None:
     X, X_val, y, y_val = hold_out(data.X_train, data.y_train, 0.1)
     if hasattr(model, "max_iter"):
         model.fit(X, y, X_val=X_val, y_val=y_val)
+    elif hasattr(model, "get_booster"):
+        model.fit(X, y, eval_set=[(X_val, y_val)], verbose=False)
     else:
-        quietly = {"verbose": False} if hasattr(model, "get_booster") else {}
-        model.fit(X, y, eval_set=[(X_val, y_val)], **quietly)
+        model.fit(X, y, eval_X=X_val, eval_y=y_val)
 
 
 def fit_in_ten_stages(model: Any, data: Split) -> None:
@@ -51,14 +34,6 @@ def fit_in_ten_stages(model: Any, data: Split) -> None:
 def cases(threads: int) -> Iterator[Case]:
     classifier, regressor = (partial(boosters, task, 100, threads) for task in ("Classifier", "Regressor"))
     numbers, delays = partial(synthetic, 50_000), head(flights, 100_000)
-
-    yield Case("sorted rows", by_departure, classifier())
-    yield Case("missing values", with_gaps, classifier())
-    yield Case("categories of 200 levels", partial(with_levels, 200), regressor())
-    yield Case("categories of 5,000 levels", partial(with_levels, 5_000), regressor(in_sklearn=False))
-    yield Case(
-        "sparse word counts, 10 rounds", word_counts, boosters("Classifier", 10, threads, in_sklearn=False)
-    )
 
     rising = (1,) + (0,) * 8
     monotone = {"monotone_constraints": rising}

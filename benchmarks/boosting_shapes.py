@@ -12,7 +12,6 @@ IN_SWEEP = True
 # Rows, columns, classes (0 for a number) and rounds.
 SHAPES = {
     "100 rows": (100, 10, 2, 100),
-    "5,000 rows": (5_000, 20, 0, 100),
     "5,000,000 rows x 8, 10 rounds": (5_000_000, 8, 2, 10),
     "20,000 columns x 300 rows, 3 rounds": (300, 20_000, 2, 3),
     "500 columns x 10,000 rows, 10 rounds": (10_000, 500, 2, 10),
