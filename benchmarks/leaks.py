@@ -33,7 +33,7 @@ FAMILIES = {
     "bagging": weald.BaggingClassifier(),
     "voting": weald.VotingClassifier(MEMBERS, voting="soft"),
     "stacking": weald.StackingClassifier(MEMBERS, cv=2),
-    "auto": weald.AutoEnsembleClassifier(None, max_members=1, cv=2),
+    "auto": weald.AutoEnsembleClassifier(time_limit=0.03, cv=2),
 }
 WARM_UP = 100
 
