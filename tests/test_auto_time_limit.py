@@ -160,7 +160,7 @@ class Pickling(joblib.parallel.ThreadingBackend):
     apply_async = submit  # Its name before joblib 1.5.
 
 
-def test_folds_sent_to_other_workers_give_the_same_model():
+def test_folds_sent_to_other_workers_give_the_same_model(many_cores):
     X, y = houses("grade", 200)
     local = quick(AutoEnsembleClassifier, max_members=6, cv=2).fit(X, y)
     with joblib.parallel_config(Pickling(), n_jobs=2):
