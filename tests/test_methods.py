@@ -1,5 +1,6 @@
 """The quick ways to stages, medians, paths, importances and wide tables, against plain ones."""
 
+import tracemalloc
 from dataclasses import replace
 from itertools import pairwise
 
@@ -9,7 +10,11 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from test_prediction import (
     LARGE,
     SMALL,
@@ -96,6 +101,14 @@ def test_a_path_leads_from_the_root_to_the_leaf(name, many_cores):
         assert_array_equal(paths[:, first:last].toarray(), np.tile(passed, (3, 1)))
 
 
+@pytest.mark.parametrize("model", [weald.DecisionTreeRegressor(), weald.RandomForestRegressor(3)])
+def test_paths_have_the_indices_that_scikit_learns_estimators_take(model):
+    X, y = examples(100)
+    paths = model.fit(X, y).decision_path(X)
+    paths = paths[0] if isinstance(paths, tuple) else paths
+    assert paths.indices.dtype == paths.indptr.dtype == np.int32
+
+
 @pytest.mark.parametrize("n_nodes_at_once", [1, 2000, 10**7])
 @pytest.mark.parametrize(
     "criteria", [("squared_error",) * 2, ("absolute_error", "poisson"), ("entropy", "gini")]
@@ -145,6 +158,20 @@ def test_wide_tables_are_read_only_where_the_trees_look(layout, depth, monkeypat
     assert bool(len(walk._narrowed(model)[1].places)) == (depth is not None)
     assert_array_equal(predict_scores(model, table, 3), plain_scores(model, X))
     assert_array_equal(find_leaves(model, table, 3).T, [plain_leaves(tree, X) for tree in model])
+
+
+def test_members_that_read_a_wide_table_keep_nothing_for_each_column():
+    X = sparse.hstack([np.eye(20), sparse.csr_array((20, 2**17))], format="csr")
+    forest = weald.RandomForestRegressor(10, max_features=None, random_state=0).fit(X, np.arange(20))
+    forest[0].predict(X)
+    tracemalloc.start()
+    try:
+        mean = np.mean([member.predict(X) for member in forest], axis=0)
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert_allclose(mean, forest.predict(X))
+    assert kept < 8 * X.shape[1]
 
 
 @pytest.mark.parametrize("library", [pd, pl])
@@ -197,6 +224,33 @@ def test_combiners_need_little_memory_beyond_the_answer(name, container):
             answer, peak = with_peak(getattr(model, method), many)
             assert_allclose(answer, np.concatenate([expected] * 300), atol=1e-12)
             assert peak < 8 * len(answer)
+
+
+@pytest.mark.usefixtures("short_batches")
+def test_members_that_compare_rows_get_the_whole_table():
+    X = np.random.default_rng(0).normal(size=(5000, 2))
+    y = np.roll(X[:, 0], 1)
+    lag = make_pipeline(FunctionTransformer(lambda rows: np.roll(rows, 1, axis=0)), Ridge()).fit(X, y)
+    for member in (lag, FrozenEstimator(lag), weald.VotingRegressor([("lag", lag)])):
+        assert_allclose(weald.VotingRegressor([("own", member)]).fit(X, y).predict(X), lag.predict(X))
+    stack = weald.StackingRegressor([("lag", lag)], cv="prefit").fit(X, y)
+    assert_allclose(stack.transform(X)[:, 0], lag.predict(X))
+
+
+class YesOrNo(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X):
+        return np.array(["yes" if chance > 0.5 else "no" for chance in X[:, 0]])
+
+
+@pytest.mark.usefixtures("short_batches")
+def test_a_label_that_first_comes_late_in_a_long_table_is_not_cut_short():
+    X = np.arange(5000.0)[:, None]
+    y = np.where(X[:, 0] > 4000, "yes", "no")
+    assert_array_equal(weald.StackingClassifier([TREE], YesOrNo(), cv=2).fit(X, y).predict(X), y)
 
 
 @pytest.mark.usefixtures("short_batches")

@@ -27,6 +27,7 @@ from weald.grow.forest import Forest
 from weald.model.nodes import FLAG_BITS, LEAF
 from weald.model.statistics import column_importances, node_depths
 from weald.model.trees import NODES, Trees
+from weald.predict.leaves import index_type
 from weald.predict.scores import predict_scores
 from weald.runtime.arrays import FloatMatrix, Floats, Ints
 
@@ -177,9 +178,9 @@ class RandomTreesEmbedding(TransformerMixin, SizeLimits, LeafFinder):
         nodes = self.apply(X)
         nodes += self.model_.starts[:-1, NODES]
         leaf_numbers = np.cumsum(self.model_.arrays.nodes["tag"] & LEAF != 0) - 1
-        index_type = np.int32 if max(nodes.size, len(leaf_numbers)) < 2**31 else np.int64
-        row_starts = np.arange(0, nodes.size + 1, nodes.shape[1], dtype=index_type)
-        cells = np.ones(nodes.size), leaf_numbers.astype(index_type)[nodes.ravel()], row_starts
+        dtype = index_type(nodes.size, len(leaf_numbers))
+        row_starts = np.arange(0, nodes.size + 1, nodes.shape[1], dtype=dtype)
+        cells = np.ones(nodes.size), leaf_numbers.astype(dtype)[nodes.ravel()], row_starts
         coded = sparse.csr_array(cells, shape=(len(nodes), leaf_numbers[-1] + 1))
         return as_configured(coded) if self.sparse_output else coded.toarray()
 

@@ -34,16 +34,26 @@ def find_paths(model: Trees, table: Table, n_threads: int) -> sparse.csr_array:
     lineage, leaves = model.derived(_trace_lineage), find_leaves(model, table, n_threads)
     row_starts = np.zeros(table.n_rows + 1, np.int64)
     _count_passed(lineage, model.starts, leaves, row_starts)
-    passed, ones = np.empty(row_starts[-1], np.int64), np.empty(row_starts[-1], np.int64)
+    shape = table.n_rows, len(model.arrays.nodes)
+    passed, ones = (
+        np.empty(row_starts[-1], index_type(row_starts[-1], *shape)),
+        np.empty(row_starts[-1], np.int64),
+    )
     n_tasks = len(passed) // _NODES_IN_A_TASK + 1
 
     def climb(number: int) -> None:
         first, last = number * table.n_rows // n_tasks, (number + 1) * table.n_rows // n_tasks
-        _climb(lineage, model.starts, leaves[first:last], row_starts[first], passed)
-        ones[row_starts[first] : row_starts[last]] = 1
+        start, stop = row_starts[first], row_starts[last]
+        _climb(lineage, model.starts, leaves[first:last], nodes := np.empty(stop - start, np.int64))
+        passed[start:stop], ones[start:stop] = nodes, 1
 
     map_tasks(climb, n_tasks, n_threads)
-    return sparse.csr_array((ones, passed, row_starts), (table.n_rows, len(model.arrays.nodes)))
+    return sparse.csr_array((ones, passed, row_starts.astype(passed.dtype)), shape)
+
+
+def index_type(*sizes: int) -> type[np.integer]:
+    """For a sparse matrix. scikit-learn's trees and several of its linear models take only 32-bit indices."""
+    return np.int32 if max(sizes) < 2**31 else np.int64
 
 
 def mark_readers(model: Trees, table: Table, n_threads: int, skipped: Ints, columns: Ints) -> IntMatrix:
@@ -123,13 +133,10 @@ def _count_passed(
 
 @kernel
 def _climb(
-    lineage: ReadOnly[Lineage],
-    starts: ReadOnly[IntMatrix],
-    leaves: ReadOnly[IntMatrix],
-    first: int,
-    passed: Ints,
+    lineage: ReadOnly[Lineage], starts: ReadOnly[IntMatrix], leaves: ReadOnly[IntMatrix], passed: Ints
 ) -> None:
-    """List each row's paths from the root down, from the place `first` on."""
+    """List each row's paths from the root down."""
+    first = 0
     for row in range(len(leaves)):
         for tree in range(leaves.shape[1]):
             root = starts[tree, NODES]

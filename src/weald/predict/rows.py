@@ -16,16 +16,17 @@ _ROWS_IN_CACHE = 64
 
 
 class Selection(NamedTuple):
-    """Some of a table's columns, and the place of each column among them. The others share a last, spare one."""
+    """Some of a table's columns, and the place of each column among them. The first place is spare, for the rest."""
 
     columns: Ints
     places: Ints
 
     @classmethod
     def of(cls, columns: Ints, n_columns: int) -> Selection:
-        places = np.full(n_columns, len(columns))
-        places[columns] = np.arange(len(columns))
-        return cls(columns, places)
+        # Zeros cost nothing until they are written to.
+        places = np.zeros(n_columns, np.int64)
+        places[columns] = np.arange(len(columns)) + 1
+        return cls(np.append(0, columns), places)
 
 
 EVERY_COLUMN = Selection(np.empty(0, np.int64), np.empty(0, np.int64))
@@ -38,7 +39,7 @@ def is_read_in_place(table: Table) -> bool:
 
 def count_cells(table: Table, selection: Selection) -> int:
     """In a row of a block."""
-    return table.n_columns if selection is EVERY_COLUMN else len(selection.columns) + 1
+    return table.n_columns if selection is EVERY_COLUMN else len(selection.columns)
 
 
 def read_blocks(

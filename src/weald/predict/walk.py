@@ -38,7 +38,7 @@ def walk(
     """
     depth = (len(model.arrays.nodes) // max(len(model), 1)).bit_length()
     n_threads = min(n_threads, table.n_rows * len(model) * depth // _STEPS_WORTH_A_THREAD + 1)
-    forest, selection = model.derived(_narrowed if _is_worth_narrowing(model, table) else _whole)
+    forest, selection = _prepared(model, table)
     size = _rows_in_a_block(model, table, count_cells(table, selection), n_threads)
 
     def walk_blocks(numbers: Iterable[int]) -> None:
@@ -51,6 +51,13 @@ def walk(
     # Threads would each make their own, and one's addresses could outlive what they point to.
     _ = table.by_row if table.is_sparse else is_read_in_place(table) or table.columns
     share_tasks(walk_blocks, -(-table.n_rows // size), n_threads)
+
+
+def _prepared(model: Trees, table: Table) -> tuple[Forest, Selection]:
+    if not _is_worth_narrowing(model, table):
+        return _whole(model)
+    # A selection has a number for every column, which is too much to keep for each of a forest's members.
+    return model.derived(_narrowed) if len(model) > 1 else _narrowed(model)
 
 
 def _is_worth_narrowing(model: Trees, table: Table) -> bool:

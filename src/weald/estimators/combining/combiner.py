@@ -16,10 +16,17 @@ from weald.data.containers import unwrap
 from weald.data.schema import report_names
 from weald.data.targets import read_labels, read_numbers
 from weald.estimators.base import TableLike, Threaded
-from weald.estimators.combining.members import Rows, as_indexable, count_rows, label_codes, take_rows
+from weald.estimators.combining.members import (
+    Rows,
+    as_indexable,
+    count_rows,
+    label_codes,
+    take_rows,
+    takes_rows_alone,
+)
 from weald.estimators.parameters import parameter, with_parameters
 from weald.estimators.supervised import squeeze_output
-from weald.predict.batches import in_batches
+from weald.predict.batches import in_batches, is_long
 
 
 class Lesson(NamedTuple):
@@ -111,8 +118,10 @@ class Combiner(Threaded, MetaEstimatorMixin, BaseEstimator):
             check_is_fitted(self)
 
     def _in_batches(self, answer: Callable[[TableLike], Any], X: TableLike, n_answers: int) -> Any:
-        """Check X and `answer` it a slice at a time. That takes `n_answers` answers from members for each row."""
+        """Check X and `answer` it, in slices if that is safe. It takes `n_answers` from members for each row."""
         X = self._read_table(X)
+        if not (is_long(X) and takes_rows_alone(list(vars(self).values()))):
+            return answer(X)
         return in_batches(answer, X, n_answers * len(getattr(self, "classes_", [None])))
 
     def _refuse_unrouted(self, params: Mapping[str, Any], method: str, allowed: Iterable[str] = ()) -> None:

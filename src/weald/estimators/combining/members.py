@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
 from weald.data.containers import refuse_partitioned, unwrap
@@ -24,6 +25,7 @@ from weald.estimators.sklearn_private import safe_indexing
 from weald.runtime.arrays import FloatMatrix, Floats
 
 Rows = NDArray[np.integer]
+_KNOWN_LIBRARIES = ("weald", "sklearn", "lightgbm", "xgboost", "catboost")
 
 
 @contextmanager
@@ -77,6 +79,18 @@ def is_frozen(member: Any) -> bool:
 def is_pairwise(member: Any) -> bool:
     """Whether the member's columns stand for training rows, as in a precomputed kernel."""
     return hasattr(member, "__sklearn_tags__") and get_tags(member).input_tags.pairwise
+
+
+def takes_rows_alone(part: Any) -> bool:
+    """Whether a row's answer cannot depend on the other rows, as it may in users' own code: a lag, or a rank."""
+    if isinstance(part, list | tuple):
+        return all(map(takes_rows_alone, part))
+    if not hasattr(type(part), "fit"):
+        return True
+    if isinstance(part, FunctionTransformer) and not isinstance(part.func, np.ufunc | None):
+        return False
+    is_known = type(part).__module__.partition(".")[0] in _KNOWN_LIBRARIES
+    return is_known and all(map(takes_rows_alone, vars(part).values()))
 
 
 def as_indexable(X: TableLike) -> TableLike:
