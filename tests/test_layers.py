@@ -1,8 +1,11 @@
 """Imports flow one way, and what a script does not use is not loaded."""
 
 import ast
+import importlib
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -86,6 +89,21 @@ def test_no_modules_import_each_other_in_a_circle():
 def test_type_checkers_see_the_names_that_python_does():
     assert weald.__all__ == sorted(public.__all__)
     assert all(getattr(weald, name) is getattr(public, name) for name in weald.__all__)
+
+
+def test_threads_take_turns_at_importing_names(monkeypatch):
+    names, events = ["VotingRegressor", "IsolationForest", "load"], []
+
+    def import_slowly(home):
+        events.append("enter")
+        time.sleep(0.02)
+        events.append("leave")
+        return sys.modules[home]
+
+    monkeypatch.setattr(importlib, "import_module", import_slowly)
+    with ThreadPoolExecutor(len(names)) as pool:
+        assert list(pool.map(weald.__getattr__, names)) == [getattr(public, name) for name in names]
+    assert events == ["enter", "leave"] * len(names)
 
 
 def test_a_name_loads_only_what_it_needs():
