@@ -1,5 +1,8 @@
 """Histogram boosting makes the splits that float64 sums would, on any number of threads."""
 
+import ctypes
+import platform
+
 import numpy as np
 import pytest
 from boosting_oracle import bin_numbers, boosted_scores
@@ -271,6 +274,73 @@ def test_a_sparse_column_that_just_fills_a_leaf_is_split():
     model = regressor(max_iter=3).fit(sparse.csr_array(X), y)
     assert model.feature_importances_[1] > 0
     assert_same_model(model, regressor(max_iter=3).fit(X, y))
+
+
+DRAWS = [{"max_features": 0.3}, {"max_features_per_tree": 0.3}, {"splitter": "random"}]
+
+
+def with_rare_columns(n_rows):
+    """Four columns of few values, and twenty that store twelve cells each."""
+    random = np.random.default_rng(0)
+    X = np.hstack([random.integers(6, size=(n_rows, 4)), np.zeros((n_rows, 20))])
+    X[:12, 4:] = random.permuted(np.tile(np.arange(12.0) // 2 + 1, (20, 1)), axis=1).T
+    return X, np.sin(X[:, :4]).sum(axis=1) + random.normal(size=n_rows)
+
+
+@pytest.mark.parametrize("draws", DRAWS)
+def test_rare_sparse_columns_are_drawn_as_dense_ones_are(draws):
+    X, y = with_rare_columns(500)
+    assert_same_model(*(regressor(max_iter=5, **draws).fit(cells, y) for cells in (X, sparse.csr_array(X))))
+
+
+def test_classic_boosting_draws_rare_sparse_columns_too():
+    X, y = with_rare_columns(5_000)
+    settings = {"n_estimators": 5, "max_features": 6, "min_samples_leaf": 20, "random_state": 0}
+    assert_same_model(
+        *(weald.GradientBoostingRegressor(**settings).fit(cells, y) for cells in (X, sparse.csr_array(X)))
+    )
+
+
+@pytest.mark.parametrize("draws", DRAWS[:2])
+def test_sparse_cells_outside_the_training_rows_change_no_draw(draws):
+    X, y = with_rare_columns(500)
+    X[:, 14:] = 0
+    X, others, zeros = sparse.csr_array(X), sparse.csr_array(np.ones((30, 24))), np.zeros(30)
+    alone, watched, weighted = (regressor(max_iter=5, **draws) for _ in range(3))
+    watched.fit(X, y, X_val=others, y_val=zeros, callback=lambda latest: False)
+    weighted.fit(sparse.vstack([X, others]), np.append(y, zeros), np.append(np.ones(500), zeros))
+    assert_same_model(alone.fit(X, y), watched)
+    assert_allclose(weighted.predict(X), alone.predict(X))
+
+
+def test_negative_hessians_are_zero_even_if_an_absent_row_has_none():
+    X, y, _ = table(500)
+    hessians, weights = np.resize([1.0, -1.0], 500), np.append(0.0, np.ones(499))
+    hessians[0] = np.nan
+    given, clipped = (
+        regressor(loss=lambda y, scores, own=own: (scores - y, own), max_iter=2).fit(X, y, weights)
+        for own in (hessians, np.maximum(hessians, 0))
+    )
+    assert_same_model(given, clipped)
+
+
+@pytest.mark.skipif(
+    (platform.machine(), platform.libc_ver()[0]) != ("x86_64", "glibc"), reason="sets a register of x86"
+)
+def test_levels_keep_their_order_when_the_processor_flushes_tiny_floats():
+    codes = np.arange(4_000)[:, None] % 40
+    y = np.repeat([1.0, -1.0, 0.0, 0.0], 10)[codes[:, 0]]
+    model = regressor(max_iter=1, learning_rate=1, categorical_features=[0], n_jobs=1)
+    expected = model.fit(codes, y).predict(codes)
+    library, usual = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+    library.fegetenv(usual)
+    # The last word is MXCSR, as a library built with -ffast-math leaves it.
+    library.fesetenv((ctypes.c_uint32 * 8)(*usual[:7], usual[7] | 0x8040))
+    try:
+        model.fit(codes, y)
+    finally:
+        library.fesetenv(usual)
+    assert_array_equal(model.predict(codes), expected)
 
 
 @pytest.mark.parametrize("n_values", [1, 2, 7, 8, 9, 100, 3_000])

@@ -40,15 +40,17 @@ class Bins(NamedTuple):
     row_cells: Ints
 
 
-def bin_tables(edges: Edges, tables: Sequence[Table], n_threads: int, min_rows_leaf: int = 1) -> Bins:
+def bin_tables(
+    edges: Edges, tables: Sequence[Table], n_threads: int, rows: Ints | None = None, fewest_cells: int = 1
+) -> Bins:
     """Bin the rows of the tables, one table after another. They are all sparse or all dense.
 
-    A sparse column that stores too few cells to fill a leaf can never be split, and is left out.
+    A sparse column is left out if it stores fewer cells than that in the `rows` to learn from, or else in all.
     """
     n_rows, n_bins = sum(table.n_rows for table in tables), edges.n_bins
     columns = np.argsort(-n_bins, kind="stable")
     if tables[0].is_sparse:
-        dense, listed = columns[:0], _list_sparse(edges, tables, columns, min_rows_leaf)
+        dense, listed = columns[:0], _list_sparse(edges, tables, columns, rows, fewest_cells)
     else:
         is_wide = n_bins[columns] > MAX_BINS + 1
         dense, listed = columns[~is_wide], _list_levels(tables, columns[is_wide])
@@ -84,9 +86,12 @@ class _Listed(NamedTuple):
     bins: Int32s
 
 
-def _list_sparse(edges: Edges, tables: Sequence[Table], columns: Ints, fewest_cells: int) -> _Listed:
+def _list_sparse(
+    edges: Edges, tables: Sequence[Table], columns: Ints, rows: Ints | None, fewest_cells: int
+) -> _Listed:
     matrix = tables[0].by_column if len(tables) == 1 else sparse.vstack([t.by_row for t in tables], "csc")
-    is_used = np.diff(matrix.indptr)[columns] >= fewest_cells
+    counted = matrix if rows is None or len(rows) == matrix.shape[0] else matrix[rows]
+    is_used = np.diff(counted.indptr)[columns] >= fewest_cells
     is_used[0] = True
     columns = columns[is_used]
     matrix = matrix[:, columns]

@@ -120,7 +120,7 @@ class Loss:
         ):
             if array.shape != wanted and (name, array.shape) != ("hessian", ()):
                 raise ValueError(f"The loss function returned a {name} of shape {array.shape}, not {wanted}.")
-        arrays[1] = np.broadcast_to(np.maximum(arrays[1], 0) if arrays[1].min() < 0 else arrays[1], shape)
+        arrays[1] = np.broadcast_to(np.maximum(arrays[1], 0) if (arrays[1] < 0).any() else arrays[1], shape)
         return [array.reshape(len(target), -1) for array in arrays]
 
 

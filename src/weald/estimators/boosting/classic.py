@@ -175,10 +175,9 @@ class GradientBoosting(SplitSearch, Boosting):
         is_deep = rules.most_leaves(len(rows)) * _ROWS_IN_A_BINNED_LEAF > len(rows)
         if len(rows) <= EXACT_ROWS or is_deep or rules.ccp_alpha:
             return prepare_keys(table, ranked=True, also_by_row=is_deep, n_threads=n_threads), rules
-        bins = bin_tables(
-            learn_edges(table, MAX_BINS, n_threads, rows), [table], n_threads, rules.min_rows_leaf
-        )
-        return bins, HistogramRules.least_squares(rules, table.n_columns)
+        edges = learn_edges(table, MAX_BINS, n_threads, rows)
+        binned_rules = HistogramRules.least_squares(rules, table.n_columns)
+        return bin_tables(edges, [table], n_threads, rows, binned_rules.fewest_cells), binned_rules
 
     def _fit_init(self, X: TableLike, lesson: Lesson, loss: Loss) -> Floats:
         """Fit `init_`. Returns the baseline, which stands for it if it is a constant."""

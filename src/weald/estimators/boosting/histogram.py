@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from weald.data.bins import bin_tables
+from weald.data.bins import Bins, bin_tables
 from weald.data.edges import learn_edges
 from weald.data.table import Table
 from weald.data.targets import class_weights, read_weights
@@ -34,6 +34,7 @@ from weald.grow.boosting.sheet import Lesson
 from weald.grow.losses import Loss
 from weald.model.trees import Trees
 from weald.predict.scores import predict_scores
+from weald.runtime.arrays import Ints
 from weald.runtime.progress import progress
 
 ROWS_TO_STOP_EARLY = 10_000
@@ -107,14 +108,17 @@ class HistGradientBoosting(HistogramOptions):
                 np.vstack([predict_scores(earlier, t, n_threads) for t in tables]),
             )
             start += 0 if offsets is None else offsets
-        edges = learn_edges(tables[0], self.max_bins, n_threads, np.flatnonzero(lesson.training))
         rules, judges = self._rules(lesson, loss, baseline), is_judged and self.scoring == "loss"
         recipe = Recipe(loss, rules, self.learning_rate, self.subsample, self.seed_, judges)
-        bins = bin_tables(edges, tables, n_threads, rules.min_rows_leaf)
+        bins = self._bin(tables, np.flatnonzero(lesson.training), rules.fewest_cells, n_threads)
         booster = Booster(bins, lesson, recipe, baseline, n_threads, offsets, start)
         referee = Referee(self, booster, lesson, (X, X_val), earlier, callback)
         self._boost(booster, rounds, earlier, referee, is_judged)
         return self
+
+    def _bin(self, tables: list[Table], rows: Ints, fewest_cells: int, n_threads: int) -> Bins:
+        edges = learn_edges(tables[0], self.max_bins, n_threads, rows)
+        return bin_tables(edges, tables, n_threads, rows, fewest_cells)
 
     def _boost(
         self, booster: Booster, rounds: range, earlier: Trees | None, referee: Referee, is_judged: bool

@@ -8,7 +8,7 @@ from weald.grow.histogram.cells import BIN
 from weald.grow.histogram.search import is_better, is_left_heavier, scan
 from weald.grow.histogram.state import FOUND_SPACING, Part, count_of, node_of
 from weald.runtime.kernel import inline, kernel
-from weald.runtime.lanes import counting_from, float_bits, from_bits, lane, load, splat, store, where
+from weald.runtime.lanes import counting_from, lane, load, splat, store, where
 from weald.runtime.sorting import Pairs, add_pair, sort_pairs
 
 # A level with fewer rows in the node goes with the missing values, unless it could fill a leaf.
@@ -17,6 +17,7 @@ _RARE_ROWS = 10
 _SMOOTHING_ROWS = 10.0
 _NO_CREDIBILITY = 2.0**-20
 _FEW_LEVELS, LEVELS_ABREAST = 256, 32
+_ALL_BUT_SIGN = 2**63 - 1
 
 
 @kernel
@@ -78,13 +79,14 @@ def _order_levels(part: Part, node: int) -> float:
 
 @inline
 def _sort_few(levels: Pairs) -> None:
-    """Place each level by counting the smaller keys. Their last bits give way to its place, so that none tie."""
-    keys, numbers, places = levels.keys, levels.spare_keys.view(np.int64), levels.spare_numbers
+    """Place each level by counting the smaller keys. Their last bits give way to its place, so that none tie.
+
+    They are compared as integers, because other libraries can set the processor to read tiny floats as zero.
+    """
+    keys, numbers, places = levels.keys.view(np.int64), levels.spare_keys.view(np.int64), levels.spare_numbers
     for index in range(levels.count):
-        keys[index], numbers[index] = (
-            from_bits(float_bits(keys[index]) & -_FEW_LEVELS | index),
-            levels.numbers[index],
-        )
+        key = keys[index] & -_FEW_LEVELS | index
+        keys[index], numbers[index] = key ^ (key >> 63 & _ALL_BUT_SIGN), levels.numbers[index]
     for first in range(0, levels.count, LEVELS_ABREAST):
         own, n_smaller = load(keys, first, LEVELS_ABREAST), splat(0, LEVELS_ABREAST)
         for other in range(levels.count):

@@ -80,6 +80,12 @@ class HistogramRules:
             directions=rules.directions,
         )
 
+    @property
+    def fewest_cells(self) -> int:
+        """What a sparse column must store to matter. One that cannot fill a leaf still takes part in draws."""
+        draws = self.random_cuts or min(self.tree_share, self.node_share) < 1
+        return 1 if draws else self.min_rows_leaf
+
     def most_leaves(self, n_rows: int) -> int:
         return max(min(n_rows // self.min_rows_leaf, 2 ** min(self.max_depth or 31, 31)), 1)
 
