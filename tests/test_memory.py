@@ -120,6 +120,5 @@ def test_a_fit_that_fails_midway_frees_its_table_and_its_threads(template, many_
         clone(template).fit(X, X[:, 0])
     except MemoryError:
         table, X = weakref.ref(X), None
-    gc.collect()
     assert table() is None
     assert len(pool._pool._idle) == pool._pool._size

@@ -32,7 +32,7 @@ from weald.data.table import Table
 from weald.model import statistics
 from weald.model.links import apply_link, likeliest
 from weald.predict import replay, stages, walk
-from weald.predict.descent import Forest
+from weald.predict.descent import Walkable
 from weald.predict.leaves import find_leaves, find_paths
 from weald.predict.medians import running_medians, weighted_medians
 from weald.predict.scores import predict_scores
@@ -295,7 +295,7 @@ def test_sparse_rows_are_replayed_to_the_same_bits(n_rows):
     rows, script = X[:n_rows], write_script(model)
     assert script.windows[:, 0].any()
     table, expected = Table(sparse.csr_array(rows)), plain_scores(model, rows)
-    replay.replay(script, Forest.of(model), table, 1, scores := np.empty_like(expected))
+    replay.replay(script, Walkable.of(model), table, 1, scores := np.empty_like(expected))
     assert_array_equal(scores, expected)
     assert_array_equal(list(replay.replay_stages(script, model.baseline, table, 1, 10))[-1] / 30, expected)
 

@@ -24,7 +24,7 @@ from weald.data.table import Table
 from weald.model.links import apply_link
 from weald.model.nodes import CATEGORY, FLAG_BITS, LEAF, MISSING_LEFT, WIDE, read_set
 from weald.predict import batches
-from weald.predict.descent import Forest
+from weald.predict.descent import Walkable
 from weald.predict.leaves import find_leaves
 from weald.predict.replay import replay
 from weald.predict.scores import predict_scores
@@ -135,7 +135,7 @@ def test_kernels_match_a_plain_walk(name, many_cores):
             table = Table(cells)
             assert_array_equal(predict_scores(model, table, 3), expected[:n_rows])
             if script and not table.is_sparse:
-                replay(script, Forest.of(model), table, 1, scores := np.empty((n_rows, model.n_slots)))
+                replay(script, Walkable.of(model), table, 1, scores := np.empty((n_rows, model.n_slots)))
                 assert_array_equal(scores, expected[:n_rows])
 
 
@@ -181,7 +181,7 @@ def check_all(cases):
         assert_array_equal(scores, expected)
         if script := write_script(model):
             for cells in [X] if len(script.bitmaps) else [X, sparse.csr_array(X)]:
-                replay(script, Forest.of(model), Table(cells), 1, scores := np.empty_like(expected))
+                replay(script, Walkable.of(model), Table(cells), 1, scores := np.empty_like(expected))
                 assert_array_equal(scores, expected)
         wide = Table(sparse.csr_array(np.pad(X, ((0, 0), (0, 200)))))
         assert_array_equal(predict_scores(replace(model, n_columns=wide.n_columns), wide, 1), expected)
@@ -327,4 +327,4 @@ def test_a_memory_mapped_model_is_walked_where_it_lies(name, tmp_path):
     mapped, table = joblib.load(tmp_path / "model", mmap_mode="r"), Table(np.tile(X, (5, 1)))
     assert not mapped.arrays.nodes.flags.writeable
     assert_array_equal(predict_scores(mapped, table, 2), predict_scores(estimator.model_, table, 1))
-    assert np.shares_memory(mapped.derived(Forest.of).halves, mapped.arrays.nodes)
+    assert np.shares_memory(mapped.derived(Walkable.of).halves, mapped.arrays.nodes)

@@ -31,13 +31,13 @@ from weald.runtime.arrays import Ints
 _SHARE_OF_TIME_FOR_THE_SCORE = 0.4
 
 
-class Examples(NamedTuple):
+class LabelledRows(NamedTuple):
     X: pa.Table
     y: NDArray[Any]
     ties: Ties
 
-    def take(self, rows: Any) -> Examples:
-        return Examples(self.X.take(rows), self.y[rows], self.ties.take(rows))
+    def take(self, rows: Any) -> LabelledRows:
+        return LabelledRows(self.X.take(rows), self.y[rows], self.ties.take(rows))
 
 
 def fit_table(options: FitOptions, reading: Reading) -> None:
@@ -57,7 +57,7 @@ def fit_table(options: FitOptions, reading: Reading) -> None:
         say(f"Saved the model to {options.out}")
 
 
-def _read_examples(options: FitOptions, reading: Reading) -> tuple[Examples, Memory, bool]:
+def _read_examples(options: FitOptions, reading: Reading) -> tuple[LabelledRows, Memory, bool]:
     with working("Reading"):
         sheet, spelling = read_sheet(options.table, reading, [options.target]), reading.spelling
     target, kinds = sheet.find(options.target, "--target"), chosen_kinds(sheet, reading)
@@ -74,7 +74,7 @@ def _read_examples(options: FitOptions, reading: Reading) -> tuple[Examples, Mem
         None if group is None else _ranks(group, read_column(group, spelling, "categories"), "--group"),
         None if moment is None else _times(moment, spelling, kinds.get(moment.name)),
     )
-    examples = Examples(pa.table({name: typed.cells for name, typed in features.items()}), y, ties)
+    examples = LabelledRows(pa.table({name: typed.cells for name, typed in features.items()}), y, ties)
     if ties.times is not None:
         examples = examples.take(np.argsort(ties.times, kind="stable"))
     _describe(features, y, target.name, task, is_chosen=options.task is not None)
@@ -118,7 +118,7 @@ def _describe(
     say(f"Task: classification of {target!r} into {quote(classes, 10)}{hint * (len(classes) > 2)}")
 
 
-def _score_and_refit(estimator: Any, examples: Examples, options: FitOptions, classifies: bool) -> Any:
+def _score_and_refit(estimator: Any, examples: LabelledRows, options: FitOptions, classifies: bool) -> Any:
     """The model to save: one of every row, unless Ctrl-C leaves the scored one as the best so far."""
     labels, seconds = examples.y if classifies else None, getattr(estimator, "time_limit", None)
     learnt, tried = split_for_score(labels, len(examples.y), examples.ties, options.holdout, options.seed)
@@ -150,7 +150,7 @@ def _was_interrupted(model: Any) -> bool:
     return getattr(model, "stop_reason_", None) == "interrupted"
 
 
-def _score(model: Any, held_out: Examples, options: FitOptions) -> None:
+def _score(model: Any, held_out: LabelledRows, options: FitOptions) -> None:
     X, y, _ = held_out
     which = ", the latest" * bool(options.time) + ", of groups that it never saw" * bool(options.group)
     say(f"Scored on {counted(len(y), 'held-out row')}{which}:")
@@ -159,7 +159,7 @@ def _score(model: Any, held_out: Examples, options: FitOptions) -> None:
         write_report(model, X, y, options.report)
 
 
-def _fit(estimator: Any, examples: Examples, which: str = "") -> tuple[Any, float]:
+def _fit(estimator: Any, examples: LabelledRows, which: str = "") -> tuple[Any, float]:
     """The model, and the seconds that it took besides compiling."""
     start, start_of_work = time.perf_counter(), clock.now()
     model = fit_within_ties(estimator, *examples)

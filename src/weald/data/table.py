@@ -37,11 +37,7 @@ class Table:
             self.n_rows, self.n_columns = len(cells[0]), len(cells)
         else:
             self.n_rows, self.n_columns = cast(Any, cells).shape
-        if self.n_rows > MAX_ROWS or self.n_columns > MAX_COLUMNS:
-            raise ValueError(
-                f"X has {self.n_rows:,} rows and {self.n_columns:,} columns, "
-                f"and weald takes at most {MAX_ROWS:,} of either."
-            )
+        check_size(self.n_rows, self.n_columns)
         if isinstance(cells, np.ndarray):
             self.cells = readable(cells)
         self.n_levels = np.zeros(self.n_columns, np.int64) if n_levels is None else n_levels
@@ -73,6 +69,14 @@ class Table:
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing in another process.
         return Table, (self.cells, self.n_levels)
+
+
+def check_size(n_rows: int, n_columns: int) -> None:
+    if n_rows > MAX_ROWS or n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {n_rows:,} rows and {n_columns:,} columns, and weald takes at most {MAX_ROWS:,} of either. "
+            "Use a part of them."
+        )
 
 
 def convert_sparse(matrix: Any, form: Any) -> Any:

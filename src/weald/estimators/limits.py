@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
-from weald.data.table import MAX_COLUMNS, MAX_ROWS
+from weald.data.table import MAX_ROWS, check_size
 from weald.runtime.memory import memory_limit
 
 MAX_MEMBERS = 10_000_000
@@ -31,11 +31,8 @@ def check_counts(parameters: Mapping[str, Any]) -> None:
 def check_shape(X: Any) -> None:
     """Converting a table, or copying rows of it for a member, comes before it is a `Table`."""
     match getattr(X, "shape", None):
-        case (int(n_rows), int(n_columns)) if n_rows > MAX_ROWS or n_columns > MAX_COLUMNS:
-            raise ValueError(
-                f"X has {n_rows:,} rows and {n_columns:,} columns, and weald takes at most {MAX_ROWS:,} of "
-                "either. Fit on a sample of them."
-            )
+        case (int(n_rows), int(n_columns)):
+            check_size(n_rows, n_columns)
 
 
 def check_room_for_scores(n_rows: int, n_classes: int, n_copies: int = 1) -> None:

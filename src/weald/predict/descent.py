@@ -29,7 +29,7 @@ _LOW_HALF = 2**32 - 1
 _COLUMN_MASK = _LOW_HALF >> FLAG_BITS
 
 
-class Forest(Struct):
+class Walkable(Struct):
     """A model as kernels see it. Never written to, so threads share it."""
 
     nodes: Nodes
@@ -47,7 +47,7 @@ class Forest(Struct):
     """If rows hold only some of the table's columns, where each lies. Integers, in the floats that lanes fetch."""
 
     @classmethod
-    def of(cls, model: Trees) -> Forest:
+    def of(cls, model: Trees) -> Walkable:
         arrays = model.arrays
         return cls(
             nodes=arrays.nodes,
@@ -63,7 +63,7 @@ class Forest(Struct):
         )
 
 
-_forest_at = at_address(Forest)
+_forest_at = at_address(Walkable)
 
 
 @kernel
@@ -132,7 +132,7 @@ def _mark_gaps(skipped: ReadOnly[Ints], trees: tuple[int, int], span: tuple[int,
 
 @inline
 def _find_leaves(
-    forest: Forest,
+    forest: Walkable,
     rows: ReadOnly[FloatMatrix],
     has_gaps: bool,
     trees: tuple[int, int],
@@ -199,7 +199,7 @@ def _find_leaves(
 
 @inline
 def _nodes_to_fetch(
-    forest: Forest, trees: tuple[int, int], span: tuple[int, int], n_rows: int
+    forest: Walkable, trees: tuple[int, int], span: tuple[int, int], n_rows: int
 ) -> tuple[int, int]:
     """These rows' share of the next tree. Memory gives it up far faster in order than as walkers ask for it."""
     first = forest.starts[trees[1], NODES]
@@ -210,7 +210,13 @@ def _nodes_to_fetch(
 
 @inline
 def _read_nodes(
-    forest: Forest, n_walkers: int, places: Ints, row_starts: Ints, numbers: Floats, words: Ints, asked: Ints
+    forest: Walkable,
+    n_walkers: int,
+    places: Ints,
+    row_starts: Ints,
+    numbers: Floats,
+    words: Ints,
+    asked: Ints,
 ) -> None:
     for first in range(0, n_walkers, WIDTH):
         number, second_half = fetch_pairs(forest.halves, first, places)
@@ -266,7 +272,7 @@ def _lowest_bits(word: int, count: int) -> int:
 
 @inline
 def _use_leaves(
-    forest: Forest,
+    forest: Walkable,
     has_gaps: bool,
     trees: tuple[int, int],
     span: tuple[int, int],

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from weald.data.table import Table
 from weald.predict.channels import ROWS, RUN, Source, fill_channels
-from weald.predict.descent import Forest
+from weald.predict.descent import Walkable
 from weald.predict.script import BITMAP_BYTES, Script
 from weald.runtime.arrays import Bytes, FloatMatrix, Floats
 from weald.runtime.fetch import take
@@ -32,7 +32,7 @@ ByteMatrix = Annotated[NDArray[np.uint8], np.uint8, 2]
 _script_at = at_address(Script)
 
 
-def replay(script: Script, forest: Forest, table: Table, n_threads: int, scores: FloatMatrix) -> None:
+def replay(script: Script, forest: Walkable, table: Table, n_threads: int, scores: FloatMatrix) -> None:
     """Fill in the scores of a table."""
     source = Source.of(table)
 
@@ -66,7 +66,7 @@ def _share_rows(
 @kernel
 def _replay(
     script: Script,
-    forest: Forest,
+    forest: Walkable,
     source: Source,
     first_row: int,
     channels: Bytes,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from weald.data.table import Table
 from weald.model.statistics import leaf_values
 from weald.model.trees import Trees
-from weald.predict.descent import Forest, descend
+from weald.predict.descent import Walkable, descend
 from weald.predict.leaves import find_leaves
 from weald.predict.medians import median_of_leaves, median_scores
 from weald.predict.replay import replay
@@ -42,7 +42,7 @@ def predict_scores(model: Trees, table: Table, n_threads: int, out: FloatMatrix 
     elif _is_worth_tabulating(model, table):
         _node_scores(model).take(find_leaves(model, table, n_threads)[:, 0], 0, scores, mode="clip")
     elif script := script_for(model, table):
-        replay(script, model.derived(Forest.of), table, n_threads, scores)
+        replay(script, model.derived(Walkable.of), table, n_threads, scores)
     else:
         walk(model, table, n_threads, scores=scores, is_whole=True)
     return scores
@@ -82,7 +82,7 @@ def script_for(model: Trees, table: Table) -> Script | None:
 
 def score_few_rows(model: Trees, rows: NDArray[Any]) -> FloatMatrix:
     """`predict_scores` for a small matrix of numbers, with as little Python as there can be."""
-    address, rows = model.derived(Forest.of)._address, np.ascontiguousarray(rows, np.float64)
+    address, rows = model.derived(Walkable.of)._address, np.ascontiguousarray(rows, np.float64)
     if model.combine == "median":
         leaves = np.empty((len(rows), len(model)), np.int64)
         descend(address, rows, NO_SCORES, leaves, NONE_SKIPPED, False)

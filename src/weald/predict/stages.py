@@ -9,7 +9,7 @@ import numpy as np
 from weald.data.table import Table
 from weald.model.statistics import add_leaf
 from weald.model.trees import ENTRY_SLOTS, NODES, Trees
-from weald.predict.descent import Forest
+from weald.predict.descent import Walkable
 from weald.predict.leaves import find_leaves
 from weald.predict.replay import replay_stages
 from weald.predict.scores import script_for
@@ -18,7 +18,7 @@ from weald.runtime.kernel import kernel
 from weald.runtime.struct import at_address
 
 _LEAVES_AT_ONCE = 2**17
-_forest_at = at_address(Forest)
+_forest_at = at_address(Walkable)
 
 
 def staged_sums(
@@ -35,7 +35,7 @@ def _walk_stages(model: Trees, table: Table, n_threads: int, trees_in_a_stage: i
     size = max(_LEAVES_AT_ONCE // (table.n_rows * trees_in_a_stage), 1) * trees_in_a_stage
     for first in range(0, len(model), size):
         trees = model if size >= len(model) else model.part(first, min(first + size, len(model)))
-        leaves, forest = find_leaves(trees, table, n_threads), trees.derived(Forest.of)
+        leaves, forest = find_leaves(trees, table, n_threads), trees.derived(Walkable.of)
         for tree in range(0, len(trees), trees_in_a_stage):
             _add_trees(forest._address, leaves, tree, tree + trees_in_a_stage, sums)
             yield sums.copy()

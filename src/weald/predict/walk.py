@@ -9,7 +9,7 @@ import numpy as np
 from weald.data.table import Table
 from weald.model.statistics import used_columns
 from weald.model.trees import Trees
-from weald.predict.descent import Forest, descend
+from weald.predict.descent import Walkable, descend
 from weald.predict.rows import EVERY_COLUMN, Selection, count_cells, is_read_in_place, read_blocks
 from weald.runtime.arrays import FloatMatrix, IntMatrix, Ints
 from weald.runtime.pool import raise_if_cancelled, share_tasks
@@ -53,7 +53,7 @@ def walk(
     share_tasks(walk_blocks, -(-table.n_rows // size), n_threads)
 
 
-def _prepared(model: Trees, table: Table) -> tuple[Forest, Selection]:
+def _prepared(model: Trees, table: Table) -> tuple[Walkable, Selection]:
     if not _is_worth_narrowing(model, table):
         return _whole(model)
     # A selection has a number for every column, which is too much to keep for each of a forest's members.
@@ -69,16 +69,16 @@ def _is_worth_narrowing(model: Trees, table: Table) -> bool:
     return is_large and not is_read_in_place(table)
 
 
-def _whole(model: Trees) -> tuple[Forest, Selection]:
-    return model.derived(Forest.of), EVERY_COLUMN
+def _whole(model: Trees) -> tuple[Walkable, Selection]:
+    return model.derived(Walkable.of), EVERY_COLUMN
 
 
-def _narrowed(model: Trees) -> tuple[Forest, Selection]:
+def _narrowed(model: Trees) -> tuple[Walkable, Selection]:
     """For rows of only those columns that the trees split on, if that leaves out most."""
     columns = used_columns(model)
     if 3 * len(columns) > model.n_columns:
         return _whole(model)
-    forest, selection = Forest.of(model), Selection.of(columns, model.n_columns)
+    forest, selection = Walkable.of(model), Selection.of(columns, model.n_columns)
     forest.column_places = selection.places.view(np.float64)
     return forest, selection
 

@@ -82,10 +82,12 @@ def run_team(work: Callable[[Team, int], None], n_threads: int) -> None:
             raise failures[0]
         for _ in helpers:
             finished.get()
+        if failures:
+            raise failures[0]
     finally:
         team.stop_flag[0] = 1
-    if failures:
-        raise failures[0]
+        # A failure's traceback leads back to this list, which would keep the job's data alive.
+        failures.clear()
 
 
 def share_tasks(work: Callable[[Iterator[int]], None], n_tasks: int, n_threads: int) -> None:
