@@ -324,6 +324,22 @@ def test_negative_hessians_are_zero_even_if_an_absent_row_has_none():
     assert_same_model(given, clipped)
 
 
+@pytest.mark.parametrize("l1", [0, 1])
+@pytest.mark.parametrize("n_rows", [100, 10_000])
+def test_l2_alone_sets_the_step_when_every_hessian_is_zero(n_rows, l1):
+    X = np.arange(n_rows)[:, None] % 2
+    y, settings = 2.0 * X[:, 0] - 1, {"l1_regularization": l1, "l2_regularization": 4, "min_hessian_leaf": 0}
+    model = regressor(loss=lambda y, scores: (-y, 0.0), max_iter=1, learning_rate=1, **settings).fit(X, y)
+    assert_allclose(model.predict(X), y * (n_rows / 2 - l1) / 4)
+
+
+@pytest.mark.parametrize("weight", [0.1, 1 / 3, 0.7])
+def test_rounding_does_not_move_a_quantile_of_equal_weights(weight):
+    for n_values in range(4, 400, 4):
+        values = np.random.default_rng(n_values).permutation(n_values)
+        assert weighted_quantile(values, np.full(n_values, weight), 0.75) == 0.75 * n_values - 1
+
+
 @pytest.mark.skipif(
     (platform.machine(), platform.libc_ver()[0]) != ("x86_64", "glibc"), reason="sets a register of x86"
 )

@@ -71,6 +71,7 @@ def mixed_frame():
             None,
         ),
         (Regressor("absolute_error", validation_split="last"), NUMBERS, WEIGHTS),
+        (Regressor("absolute_error"), NUMBERS, np.full(N, 0.1)),
     ],
 )
 def test_boosting_equals_the_local_model(client, model, y, weights):

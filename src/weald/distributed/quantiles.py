@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from weald.grow.quantiles import NEARLY_ALL
 from weald.runtime.arrays import FloatMatrix, Floats, Ints
 
 # Each round trip settles eight of a float's 64 bits.
@@ -52,7 +53,7 @@ def find_quantiles(weigh: Scales, totals: Floats, level: float, *, interpolates:
     """Each group's `weighted_quantile`. Only counts can be interpolated."""
     groups = np.arange(len(totals))
     if not interpolates:
-        return _least_with(weigh, groups, level * totals)
+        return _least_with(weigh, groups, NEARLY_ALL * level * totals)
     places = level * (totals - 1)
     ranks = np.floor(places)
     wanted = np.append(ranks + 1, np.minimum(ranks + 2, totals))

@@ -22,6 +22,9 @@ from weald.runtime.lanes import (
 from weald.runtime.random import random_below
 from weald.runtime.struct import EMPTY, Struct
 
+# This much of the wanted weight is enough, or the order of adding would decide which side of a tie is taken.
+NEARLY_ALL = 1 - 2.0**-33
+
 
 class Sample(Struct):
     """Values, with their weights if they have any. All the arrays have a vector's width to spare."""
@@ -55,7 +58,7 @@ def quantile_of(sample: Sample, start: int, stop: int, level: float, interpolate
         weights = splat(0.0)
         for position in range(start, stop, WIDTH):
             weights += weights_at(sample.weights, position, stop)
-        return _select(sample, start, stop, level * total(weights))[0]
+        return _select(sample, start, stop, NEARLY_ALL * level * total(weights))[0]
     place = level * (stop - start - 1)
     lower, upper = _select(sample, start, stop, int(place) + 1.0)
     return lower if place == int(place) else lower + (place - int(place)) * (upper - lower)

@@ -33,6 +33,8 @@ from weald.runtime.masks import chosen_by
 
 # Sums below 2**51 convert to float64 exactly and quickly.
 _SUM_BITS = 50
+# Beside tiny hessians, the L2 term must stay small enough for the search to take its cube.
+_L2_BITS = 200
 # So a row of the mean size is rounded by less than 2%, and most by far less.
 _MOST_SKEW_TO_PACK = 128
 # Some gradients are near zero by chance. More than this are a group of light or quiet rows, which would not learn.
@@ -109,6 +111,7 @@ def quantise_rows(work: Work) -> bool:
         else:
             guess[0] = _scale_for(gradients, _SUM_BITS)
             guess[1] = _scale_for(hessians, min(_SUM_BITS, 62 - units.count_bits))
+        guess[1] = min(guess[1], _scale_for(work.limits.l2, _L2_BITS))
         if (guess[0], guess[1], guess[2] > 0) == (units.gradient_scale, units.hessian_scale, units.is_packed):
             _convert_limits(work, lane(sums, _WEIGHTS), lane(sums, _SQUARES))
             return True
