@@ -19,7 +19,7 @@ from weald.estimators.parameters import (
     parameter,
     with_parameters,
 )
-from weald.grow.deep.grower import Rules
+from weald.grow.deep.rules import Rules
 from weald.runtime.arrays import Floats, Ints
 
 

@@ -24,7 +24,7 @@ from weald.estimators.base import TableLike, TreeEstimator, predict_with
 from weald.estimators.growth import SplitSearch, count_present, read_directions
 from weald.estimators.parameters import one_of, parameter, with_parameters
 from weald.estimators.scored import ClassifierMixin, RegressorMixin
-from weald.grow.deep.grower import Rules, Target
+from weald.grow.deep.rules import Rules, Target
 from weald.model.links import likeliest
 from weald.model.statistics import column_importances
 from weald.runtime.arrays import FloatMatrix, Floats

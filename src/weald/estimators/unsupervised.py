@@ -22,7 +22,7 @@ from weald.estimators.growth import SizeLimits, count_features, count_present
 from weald.estimators.parameters import FRACTION, count_from, number_above, one_of, parameter, with_parameters
 from weald.estimators.tree import ExtraTreeRegressor
 from weald.grow.bags import BagPlan, draw_columns
-from weald.grow.deep.grower import Rules, Target
+from weald.grow.deep.rules import Rules, Target
 from weald.grow.forest import Forest
 from weald.model.nodes import FLAG_BITS, LEAF
 from weald.model.statistics import column_importances, node_depths

@@ -11,7 +11,8 @@ import numpy as np
 from weald.data.keys import EXACT_ROWS, Keys, plain_keys, prepare_keys
 from weald.data.table import Table
 from weald.grow.bags import Bag, BagPlan
-from weald.grow.deep.grower import DeepGrower, Rules, Target
+from weald.grow.deep.grower import DeepGrower
+from weald.grow.deep.rules import Rules, Target
 from weald.grow.deep.state import MAX_COUNT
 from weald.grow.writer import Collector
 from weald.model.trees import TreeArrays, Trees

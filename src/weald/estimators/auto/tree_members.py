@@ -21,7 +21,7 @@ from weald.grow import losses
 from weald.grow.bags import BagPlan
 from weald.grow.boosting import loop
 from weald.grow.boosting.sheet import Lesson
-from weald.grow.deep.grower import Rules, Target
+from weald.grow.deep.rules import Rules, Target
 from weald.grow.forest import Forest, grow_forest, prepare_for
 from weald.grow.histogram.grower import HistogramRules
 from weald.grow.losses import Loss

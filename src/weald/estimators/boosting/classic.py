@@ -39,7 +39,7 @@ from weald.estimators.tree import DecisionTreeRegressor
 from weald.grow import losses
 from weald.grow.boosting.loop import Booster, Recipe
 from weald.grow.boosting.sheet import Lesson, MeanLosses
-from weald.grow.deep.grower import Rules
+from weald.grow.deep.rules import Rules
 from weald.grow.histogram.grower import HistogramRules
 from weald.grow.losses import Loss
 from weald.model.links import invert_link

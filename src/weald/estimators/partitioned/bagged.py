@@ -28,7 +28,7 @@ from weald.estimators.growth import count_features
 from weald.estimators.partitioned.reading import read_classes, read_columns, refuse, weigh_classes
 from weald.estimators.supervised import Examples, check_n_outputs, check_poisson_range, squeeze_output
 from weald.grow.bags import BagPlan, MemberBags
-from weald.grow.deep.grower import Rules, Target
+from weald.grow.deep.rules import Rules, Target
 from weald.grow.forest import Forest, as_model, grow_forest
 from weald.runtime.arrays import IntMatrix, Ints
 from weald.runtime.progress import progress

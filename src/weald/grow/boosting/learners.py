@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from weald.data.bins import Bins
 from weald.data.keys import Keys
 from weald.grow.bags import Bag, BagPlan
-from weald.grow.deep.grower import DeepGrower, Rules, Target
+from weald.grow.deep.grower import DeepGrower
+from weald.grow.deep.rules import Rules, Target
 from weald.grow.gradients import Gradients, draw_rows
 from weald.grow.histogram.grower import HistogramGrower, HistogramRules
 from weald.grow.histogram.growth import grow_abreast

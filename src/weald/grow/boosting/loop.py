@@ -12,7 +12,7 @@ from weald.data.keys import Keys
 from weald.grow.boosting.learners import DeepLearner, HistogramLearner
 from weald.grow.boosting.leaves import gather_residuals, restore_directions, search_lines, take_newton_steps
 from weald.grow.boosting.sheet import Lesson, MeanLosses, Sheet
-from weald.grow.deep.grower import Rules
+from weald.grow.deep.rules import Rules
 from weald.grow.histogram.grower import HistogramRules
 from weald.grow.ledger import Ledger
 from weald.grow.losses import HUBER, Loss

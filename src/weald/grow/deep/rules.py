@@ -33,6 +33,10 @@ class Rules:
         """Medians, and values held within bounds, do not add up to their parent's."""
         return self.criterion == "absolute_error" or self.directions is not None
 
+    @property
+    def fewest_rows_to_split(self) -> int:
+        return max(self.min_rows_split, 2 * self.min_rows_leaf)
+
     def most_leaves(self, n_rows: int) -> int:
         by_depth = 2 ** min(self.max_depth or 31, 31)
         return max(min(n_rows // self.min_rows_leaf, self.max_leaves or n_rows, by_depth), 1)

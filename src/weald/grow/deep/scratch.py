@@ -62,7 +62,7 @@ def limits(rules: Rules, target: Target, n_levels: Ints) -> state.Limits:
         max_depth=min(rules.max_depth or _UNLIMITED, _UNLIMITED),
         max_leaves=min(rules.max_leaves or _UNLIMITED, _UNLIMITED),
         is_best_first=rules.max_leaves is not None,
-        min_rows_split=min(max(rules.min_rows_split, 2 * rules.min_rows_leaf), _UNLIMITED),
+        min_rows_split=min(rules.fewest_rows_to_split, _UNLIMITED),
         min_rows_leaf=min(rules.min_rows_leaf, _UNLIMITED),
         min_weight_fraction=rules.min_weight_fraction,
         min_impurity_decrease=rules.min_impurity_decrease,

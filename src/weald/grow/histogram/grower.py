@@ -9,7 +9,7 @@ import numpy as np
 
 from weald.data.bins import Bins
 from weald.data.layout import FEW_ROWS, GROUP_CELLS, PANEL_LANES
-from weald.grow.deep.grower import Rules
+from weald.grow.deep.rules import Rules
 from weald.grow.gradients import STRIPE, Gradients, shard_bounds
 from weald.grow.histogram import growth, state
 from weald.grow.histogram.categories import LEVELS_ABREAST, search_category
@@ -212,7 +212,7 @@ def _limits(bins: Bins, rules: HistogramRules, rows: Gradients) -> state.Limits:
         max_leaves=min(rules.max_leaves or most_leaves, most_leaves),
         is_best_first=(rules.max_leaves or most_leaves) < most_leaves,
         max_depth=min(rules.max_depth or _UNLIMITED, _UNLIMITED),
-        min_rows_split=min(max(rules.min_rows_split, 2 * rules.min_rows_leaf), _UNLIMITED),
+        min_rows_split=min(rules.fewest_rows_to_split, _UNLIMITED),
         min_rows_leaf=min(rules.min_rows_leaf, _UNLIMITED),
         min_hessian=rules.min_hessian,
         min_hessian_share=rules.min_hessian_share,
