@@ -8,38 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from weald.grow.shape import TreeShape
 from weald.model.trees import Criterion
-from weald.runtime.arrays import Ints
 
 
 @dataclass(frozen=True, eq=False)
-class Rules:
+class Rules(TreeShape):
     """How trees grow: scikit-learn's parameters, with fractions of the table resolved to counts."""
 
     criterion: Criterion
     max_features: int
-    random_cuts: bool = False
-    max_depth: int | None = None
-    max_leaves: int | None = None
-    min_rows_split: int = 2
-    min_rows_leaf: int = 1
     min_weight_fraction: float = 0.0
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
-    directions: Ints | None = None
 
     @property
     def describes_every_node(self) -> bool:
         """Medians, and values held within bounds, do not add up to their parent's."""
         return self.criterion == "absolute_error" or self.directions is not None
-
-    @property
-    def fewest_rows_to_split(self) -> int:
-        return max(self.min_rows_split, 2 * self.min_rows_leaf)
-
-    def most_leaves(self, n_rows: int) -> int:
-        by_depth = 2 ** min(self.max_depth or 31, 31)
-        return max(min(n_rows // self.min_rows_leaf, self.max_leaves or n_rows, by_depth), 1)
 
 
 class Target(NamedTuple):

@@ -11,6 +11,7 @@ from weald.grow.deep.cuts import SPAN_A_ROW
 from weald.grow.deep.rows import MOST_ROWS_FOR_BEST_CUTS, MOST_ROWS_FOR_RANDOM_CUTS
 from weald.grow.deep.rules import Rules, Target
 from weald.grow.deep.split import BATCH, BATCH_KEYS
+from weald.grow.shape import UNLIMITED
 from weald.grow.writer import Writer
 from weald.model.statistics import impurity_scale
 from weald.model.trees import TreeArrays
@@ -26,7 +27,6 @@ _CRITERIA = {
     "poisson": state.POISSON,
     "absolute_error": state.ABSOLUTE,
 }
-_UNLIMITED = 2**31
 # What it takes to start on a sparse column, and to survey a row and a value, where reading a value takes 1.
 _COLUMN_COST, _ROW_COST, _VALUE_COST = 60, 12, 3
 
@@ -58,12 +58,10 @@ def limits(rules: Rules, target: Target, n_levels: Ints) -> state.Limits:
         impurity_scale=scale,
         gain_scale=2 * scale if _are_mirrored(target, rules) else scale,
         random_cuts=rules.random_cuts,
-        max_features=min(rules.max_features, _UNLIMITED),
-        max_depth=min(rules.max_depth or _UNLIMITED, _UNLIMITED),
-        max_leaves=min(rules.max_leaves or _UNLIMITED, _UNLIMITED),
+        max_features=min(rules.max_features, UNLIMITED),
+        max_leaves=min(rules.max_leaves or UNLIMITED, UNLIMITED),
         is_best_first=rules.max_leaves is not None,
-        min_rows_split=min(rules.fewest_rows_to_split, _UNLIMITED),
-        min_rows_leaf=min(rules.min_rows_leaf, _UNLIMITED),
+        **rules.node_limits(),
         min_weight_fraction=rules.min_weight_fraction,
         min_impurity_decrease=rules.min_impurity_decrease,
         ccp_alpha=rules.ccp_alpha,

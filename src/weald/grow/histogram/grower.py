@@ -21,7 +21,8 @@ from weald.grow.histogram.quantise import quantise
 from weald.grow.histogram.rows import divide_listed, find_leaves
 from weald.grow.histogram.sharing import cut_strips, fewest_rows_for_shards, share_groups
 from weald.grow.ledger import Ledger
-from weald.runtime.arrays import Int32s, Ints
+from weald.grow.shape import UNLIMITED, TreeShape
+from weald.runtime.arrays import Int32s
 from weald.runtime.crew import Crew, addresses_of
 from weald.runtime.kernel import address_of
 from weald.runtime.lanes import WIDTH
@@ -32,20 +33,16 @@ from weald.runtime.sorting import Pairs
 
 # Past this, leaves give up their histograms and fill them again when their turn comes.
 HISTOGRAM_BYTES = 2**28
-_UNLIMITED = 2**31
 # Dividing a smaller node, or any node of a smaller table, takes no longer than handing some of it over.
 _NODE_WORTH_SHARING, _TABLE_WORTH_SHARING = 2**12, 2**15
 
 
 @dataclass(frozen=True, eq=False)
-class HistogramRules:
+class HistogramRules(TreeShape):
     """How trees grow. Without hessians, a tree fits the negative gradients by weighted least squares."""
 
     uses_hessians: bool = True
     max_leaves: int | None = 31
-    max_depth: int | None = None
-    min_rows_split: int = 2
-    min_rows_leaf: int = 1
     min_hessian: float = 0.0
     min_hessian_share: float = 0.0
     min_gain_share: float = 0.0
@@ -55,11 +52,9 @@ class HistogramRules:
     max_value: float = np.inf
     may_pack: bool = True
     """Whether gradients of like size may be rounded to 13 bits, which is faster."""
-    random_cuts: bool = False
     tree_share: float = 1.0
     node_share: float = 1.0
     """The shares of the columns that each tree draws, and of those each node."""
-    directions: Ints | None = None
     max_interacting: int | None = None
     interacting: Sequence[Sequence[int]] | None = None
     """The most columns on one branch, or else the sets of columns that may share one."""
@@ -85,9 +80,6 @@ class HistogramRules:
         """What a sparse column must store to matter. One that cannot fill a leaf still takes part in draws."""
         draws = self.random_cuts or min(self.tree_share, self.node_share) < 1
         return 1 if draws else self.min_rows_leaf
-
-    def most_leaves(self, n_rows: int) -> int:
-        return max(min(n_rows // self.min_rows_leaf, 2 ** min(self.max_depth or 31, 31)), 1)
 
 
 class HistogramGrower:
@@ -149,7 +141,7 @@ class HistogramGrower:
             histograms=aligned_empty((n_histograms, 2 * bins.n_cells), np.int64),
             shard_histograms=aligned_empty((len(shards) * fills_by_shard, 2 * bins.n_cells), np.int64),
             min_rows_by_shards=min_rows_by_shards,
-            min_rows_to_share=_NODE_WORTH_SHARING if n_rows >= _TABLE_WORTH_SHARING else _UNLIMITED,
+            min_rows_to_share=_NODE_WORTH_SHARING if n_rows >= _TABLE_WORTH_SHARING else UNLIMITED,
             entries=np.zeros((len(shards), 2 * n_entries + growth.ENTRIES_SPARE), np.int64),
             extents=np.empty((len(shards), 2 * n_nodes + WIDTH), np.int64),
             listed=np.zeros(n_rows + len(shards) * (BLOCK + ROWS_AHEAD), np.int32),
@@ -209,11 +201,9 @@ def _limits(bins: Bins, rules: HistogramRules, rows: Gradients) -> state.Limits:
     )
     limits = state.Limits(
         uses_hessians=rules.uses_hessians and rows.hessians is not None,
-        max_leaves=min(rules.max_leaves or most_leaves, most_leaves),
-        is_best_first=(rules.max_leaves or most_leaves) < most_leaves,
-        max_depth=min(rules.max_depth or _UNLIMITED, _UNLIMITED),
-        min_rows_split=min(rules.fewest_rows_to_split, _UNLIMITED),
-        min_rows_leaf=min(rules.min_rows_leaf, _UNLIMITED),
+        max_leaves=most_leaves,
+        is_best_first=most_leaves < rules.leaves_that_fit(bins.n_rows),
+        **rules.node_limits(),
         min_hessian=rules.min_hessian,
         min_hessian_share=rules.min_hessian_share,
         min_gain_share=rules.min_gain_share,
@@ -227,7 +217,7 @@ def _limits(bins: Bins, rules: HistogramRules, rows: Gradients) -> state.Limits:
         skips_features=bool(rules.tree_share < 1 or rules.max_interacting or rules.interacting),
         tree_share=rules.tree_share,
         node_share=rules.node_share,
-        max_interacting=rules.max_interacting or _UNLIMITED,
+        max_interacting=rules.max_interacting or UNLIMITED,
     )
     if rules.interacting:
         places = np.flatnonzero(bins.features["n_bins"])
