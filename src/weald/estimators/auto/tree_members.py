@@ -224,7 +224,7 @@ class Woods(Recipe):
         rules = Rules(
             "entropy" if study.n_classes else "squared_error",
             math.ceil(self.column_share * table.n_columns),
-            self.random_cuts,
+            random_cuts=self.random_cuts,
             min_rows_leaf=self._leaf_rows(study),
         )
         plan = BagPlan(len(rows), len(rows), replace=not self.random_cuts)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ class Rules(TreeShape):
 
     criterion: Criterion
     max_features: int
+    _: KW_ONLY
     min_weight_fraction: float = 0.0
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0

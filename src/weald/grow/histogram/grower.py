@@ -37,7 +37,7 @@ HISTOGRAM_BYTES = 2**28
 _NODE_WORTH_SHARING, _TABLE_WORTH_SHARING = 2**12, 2**15
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class HistogramRules(TreeShape):
     """How trees grow. Without hessians, a tree fits the negative gradients by weighted least squares."""
 
