@@ -128,7 +128,9 @@ def _number_curves(source: int, cells: Floats, shape: Shape) -> Iterator[Curve]:
         values = (knots / size - np.median(cells / size)) / (cells / size).std()
         values = 3 * np.arcsinh(values / 3)
     seen = np.interp(cells, knots, values)
-    spread = seen.std() * (2 if len(knots) == 2 else 1)
+    # Between knots that all but coincide the slope overflows, and the column then gets no curve.
+    with np.errstate(invalid="ignore"):
+        spread = seen.std() * (2 if len(knots) == 2 else 1)
     if np.isfinite(spread) and spread > 0:
         yield Curve(source, knots, (values - seen.mean()) / spread, 0.0)
     if shape == "ramps" and len(edges := quantiles(N_RAMPS + 1)) > 2:
