@@ -18,7 +18,7 @@ from weald.runtime.instructions import bit_length
 from weald.runtime.kernel import address_of, inline, kernel, run
 from weald.runtime.lanes import float_bits, maximum, minimum, where
 from weald.runtime.pool import map_tasks, share_tasks
-from weald.runtime.sorting import Pairs, add_pair, sort_pairs
+from weald.runtime.sorting import Pairs, add_pair, sort_pairs, sort_pairs_apart
 from weald.runtime.struct import Struct
 
 _CELLS_IN_A_STRIP = 2**15
@@ -58,7 +58,7 @@ def rank_dense(table: Table, n_threads: int, *, spaced: bool) -> Table:
             if n_unranked := _read_strip(strip, columns[chosen], table.n_levels[chosen]):
                 # NumPy sorts numbers several times faster than it finds their order.
                 strip.words[:n_unranked].sort()
-                _rank_by_words(strip, n_unranked, address_of(_sort_afresh))
+                _rank_by_words(strip, n_unranked, address_of(sort_pairs_apart))
             strips[number] = _narrowed(strip.values[: len(columns[chosen])])
 
     share_tasks(rank_strips, n_strips, n_threads)
@@ -150,11 +150,6 @@ def _rank_by_words(strip: _Strip, n_unranked: int, sort: int) -> None:
         _turn_counts_into_ranks(counts[: _number_keys(pairs, counts)], strip.spaced)
         for place in range(n_present):
             values[pairs.numbers[place]] = counts[int(pairs.keys[place])]
-
-
-@kernel
-def _sort_afresh(pairs: Pairs) -> None:
-    sort_pairs(pairs)
 
 
 @inline

@@ -16,7 +16,7 @@ from weald.runtime.instructions import lowest_bit
 from weald.runtime.kernel import address_of, inline, kernel, run
 from weald.runtime.random import random_below, random_bits, random_fraction
 from weald.runtime.signals import check_signals
-from weald.runtime.sorting import Pairs, add_pair, sort_pairs
+from weald.runtime.sorting import Pairs, add_pair, sort_pairs_apart
 from weald.runtime.struct import EMPTY, Struct
 
 MAX_DRAWS = 2**31 - 1
@@ -104,7 +104,7 @@ class Bag(Struct):
         if chances is not None and chances.min() < chances.max():
             fields |= _weighted_draws(chances, stratum_starts)
             if not plan.replace:
-                fields |= {"race": Pairs.with_room(n_units), "sort_race": address_of(_sort_race)}
+                fields |= {"race": Pairs.with_room(n_units), "sort_race": address_of(sort_pairs_apart)}
         return cls(
             stratum_starts=stratum_starts,
             stratum_draws=np.full(len(sizes), share if plan.replace else min(share, sizes.min())),
@@ -212,11 +212,6 @@ def _take_distinct(bag: Bag, start: int, stop: int, n_draws: int, seed: int) -> 
         run(bag.sort_race, race)
         for place in range(n_draws):
             _take(bag, race.numbers[place])
-
-
-@kernel
-def _sort_race(race: Pairs) -> None:
-    sort_pairs(race)
 
 
 @inline

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from weald.runtime.arrays import Floats, Ints
-from weald.runtime.kernel import inline
+from weald.runtime.kernel import inline, kernel
 from weald.runtime.lanes import WIDTH, Lanes, lane, load, splat, store, where
 from weald.runtime.struct import Struct
 
@@ -63,6 +63,12 @@ def sort_pairs(pairs: Pairs) -> None:
         for position in range(0, count, WIDTH):
             store(pairs.keys, position, load(keys, position))
             store(pairs.numbers, position, load(numbers, position))
+
+
+@kernel
+def sort_pairs_apart(pairs: Pairs) -> None:
+    """For a kernel that seldom sorts to `run`, which keeps the sort out of its own code."""
+    sort_pairs(pairs)
 
 
 @inline

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from weald.grow.deep.gains import TIE
+from weald.grow.deep.keys import fill_last_lanes
 from weald.grow.deep.state import Work, channel_rows, count_channels, row_of
 from weald.model.nodes import MISSING_LEFT, write_set
 from weald.runtime.cells import cell, locate
 from weald.runtime.kernel import inline, kernel
-from weald.runtime.lanes import maximum, minimum, splat, store
+from weald.runtime.lanes import maximum, minimum
 from weald.runtime.random import random_fraction
 from weald.runtime.sorting import add_pair, sort_pairs
 
@@ -25,7 +26,7 @@ def shuffle_levels(work: Work) -> None:
         if keys[position] >= 0:
             key = keys[position] = random_fraction(seed, int(keys[position]))
             low, high = minimum(low, key), maximum(high, key)
-    store(keys, tally.n_rows, splat(keys[tally.n_rows - 1]))
+    fill_last_lanes(tally)
     tally.lowest_key, tally.highest_key = low, high
 
 
@@ -48,7 +49,7 @@ def order_levels(work: Work) -> None:
     for position in range(tally.n_rows):
         if keys[position] >= 0:
             keys[position] = levels.scores[int(keys[position])]
-    store(keys, tally.n_rows, splat(keys[tally.n_rows - 1]))
+    fill_last_lanes(tally)
     tally.lowest_key, tally.highest_key = 0.0, len(present) - 1
 
 

@@ -38,6 +38,13 @@ def gather_keys(work: Work) -> None:
 
 
 @inline
+def fill_last_lanes(tally: Tally) -> None:
+    """Repeat the last key, as a gather does, after keys were written one by one."""
+    keys = tally.keys[tally.key_start :]
+    store(keys, tally.n_rows, splat(keys[tally.n_rows - 1]))
+
+
+@inline
 def tally_read(work: Work) -> Tally:
     """Where `read_keys` leaves them: a sparse column has a tally of its own, with its zeros lumped."""
     return work.nonzeros if work.lump_sparse else work.tally

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from weald.grow.deep.keys import fill_last_lanes
 from weald.grow.deep.state import SQUARED, Sparse, Tally, Work, channel_rows, count_channels
 from weald.runtime.cells import gather, locate_floats
 from weald.runtime.instructions import bit_length
@@ -118,7 +119,7 @@ def spread_sparse(work: Work) -> None:
     for index in range(n_found):
         position, key = _found(work, index)
         keys[position] = key
-    store(keys, tally.n_rows, splat(keys[tally.n_rows - 1]))
+    fill_last_lanes(tally)
 
 
 @kernel
